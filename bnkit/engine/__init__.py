@@ -1,0 +1,1 @@
+"""Variable elimination over integers and arrays. Nothing here knows a name."""

@@ -1,0 +1,103 @@
+"""Greedy orders of elimination. Effort is counted, never timed, so a problem always gets the same order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from heapq import heapify, heappop, heappush
+from itertools import islice
+from math import prod
+from random import Random
+
+from bnkit.engine.join import Scope
+
+Graph = dict[int, set[int]]
+# A variable with more neighbours than this cannot be eliminated yet, so its score need not be exact.
+_CROWD = 64
+
+
+def interactions(scopes: Sequence[Scope]) -> Graph:
+    graph: Graph = {}
+    for scope in scopes:
+        for variable in scope:
+            if variable in graph:
+                graph[variable].update(scope)
+            else:
+                graph[variable] = set(scope)
+    for variable, neighbours in graph.items():
+        neighbours.discard(variable)
+    return graph
+
+
+def min_weight(scopes: Sequence[Scope], sizes: Sequence[int], phases: Sequence[Sequence[int]]) -> list[int]:
+    """Always eliminate the variable that leaves the smallest table. Each phase ends before the next starts."""
+    graph, size = interactions(scopes), sizes.__getitem__
+
+    def weight(variable: int) -> float:
+        neighbours = graph[variable]
+        return prod(map(size, neighbours if len(neighbours) <= _CROWD else islice(neighbours, _CROWD)))
+
+    return _greedy(graph, phases, weight, fill_matters=False)
+
+
+def min_fill(
+    scopes: Sequence[Scope], sizes: Sequence[int], phases: Sequence[Sequence[int]], seed: int
+) -> list[int]:
+    """Always eliminate the variable that links the fewest strangers. Seeds vary the measure and the ties."""
+    graph, size, random = interactions(scopes), sizes.__getitem__, Random(seed)
+    by_states = seed % 2 == 0
+    noise = {variable: 1 + random.random() * min(seed // 2, 3) / 6 for variable in graph}
+
+    def fill(variable: int) -> float:
+        neighbours = graph[variable]
+        if len(neighbours) > _CROWD:
+            return 1e300
+        if by_states:
+            links = sum(
+                size(one) * (sum(map(size, neighbours - graph[one])) - size(one)) for one in neighbours
+            )
+        else:
+            links = sum(len(neighbours - graph[one]) - 1 for one in neighbours)
+        return (links + 1 - 1 / (1 + sum(map(size, neighbours)))) * noise[variable]
+
+    return _greedy(graph, phases, fill, fill_matters=True)
+
+
+def _greedy(
+    graph: Graph, phases: Sequence[Sequence[int]], score: Callable[[int], float], fill_matters: bool
+) -> list[int]:
+    order: list[int] = []
+    for phase in phases:
+        scores = {variable: score(variable) for variable in phase}
+        heap = [(value, variable) for variable, value in scores.items()]
+        heapify(heap)
+        while scores:
+            value, variable = heappop(heap)
+            if scores.get(variable) != value:
+                continue
+            if len(graph[variable]) > _CROWD * 2:
+                # No order can save this problem; finish at once so that it is refused at once.
+                placed = set(order)
+                return order + [one for group in phases for one in group if one not in placed]
+            del scores[variable]
+            order.append(variable)
+            for other in remove(graph, variable, fill_matters):
+                if other in scores and (value := score(other)) != scores[other]:
+                    scores[other] = value
+                    heappush(heap, (value, other))
+    return order
+
+
+def remove(graph: Graph, variable: int, fill_matters: bool = False) -> set[int]:
+    """Link the variable's neighbours to each other, and return those whose score may have changed."""
+    neighbours = graph.pop(variable)
+    changed = set(neighbours) if fill_matters else neighbours
+    for one in neighbours:
+        known = graph[one]
+        known.discard(variable)
+        if fill_matters:
+            for other in neighbours - known:
+                if other > one:
+                    changed |= known & graph[other]
+        known |= neighbours
+        known.discard(one)
+    return changed

@@ -1,0 +1,151 @@
+"""A plan is a flat list of pairwise steps over numbered slots, made without looking at any number.
+
+The first slots are the input tables, the next holds the number 1, and each step fills one more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from bnkit.engine import ordering
+from bnkit.engine.join import Join, Scope, Space
+
+Step = tuple[int, int, Join]
+
+# What each way of ordering costs for one table, in the multiplications that would take as long.
+_GREEDY_EFFORT = 2_500
+_FILL_EFFORT = 100_000
+_MOST_RESTARTS = 24
+_HOPELESS = 1e18
+_KEPT = 2**40
+
+
+class Plan(NamedTuple):
+    """`scopes` has an entry for every slot. `cost` counts multiplications."""
+
+    space: Space
+    inputs: int
+    scopes: list[Scope]
+    steps: list[Step]
+    outputs: tuple[int, ...]
+    cost: int
+
+    def releases(self) -> list[list[int]]:
+        """For each step, the slots that nothing needs after it."""
+        last_use = {slot: number for number, step in enumerate(self.steps) for slot in step[:2]}
+        released: list[list[int]] = [[] for _ in self.steps]
+        for slot in last_use.keys() - set(self.outputs):
+            released[last_use[slot]].append(slot)
+        return released
+
+    def peak_cells(self) -> int:
+        """The most cells held at once, besides the inputs themselves."""
+        sizes = [self.space.cells(scope) for scope in self.scopes]
+        held = peak = 0
+        for (left, right, join), released in zip(self.steps, self.releases(), strict=True):
+            held += join.size
+            # A step may have to copy its operands into the order that it needs.
+            peak = max(peak, held + sizes[left] + sizes[right])
+            held -= sum(sizes[slot] for slot in released if slot > self.inputs)
+        return peak
+
+    def largest_table(self) -> int:
+        return max(map(self.space.cells, self.scopes))
+
+
+def eliminate(
+    space: Space,
+    scopes: Sequence[Scope],
+    keep: Collection[int] = (),
+    *,
+    maximise: Collection[int] = (),
+    guess: Sequence[int] | None = None,
+    uses: int = 1,
+) -> Plan:
+    """Plan the product of the tables, with every variable but `keep` summed out, or else maximised last.
+
+    `guess` is an order of the summed variables that came for free. Better orders are sought for as long as
+    the search costs less than running the best plan so far `uses` times.
+    """
+    effort = (len(scopes) + 2) // uses + 1
+    if guess is not None:
+        guessed = _schedule(space, scopes, guess, keep, (), _GREEDY_EFFORT * effort)
+        if guessed:
+            return guessed
+    present = dict.fromkeys(variable for scope in scopes for variable in scope if variable not in keep)
+    phases = [[one for one in present if (one in maximise) == last] for last in (False, True)]
+    best = _schedule(space, scopes, ordering.min_weight(scopes, space.sizes, phases), keep, maximise)
+    assert best
+    for seed in range(_MOST_RESTARTS):
+        if best.cost < _FILL_EFFORT * effort * (seed + 1) or (best.cost > _HOPELESS and seed > 1):
+            break
+        order = ordering.min_fill(scopes, space.sizes, phases, seed)
+        best = _schedule(space, scopes, order, keep, maximise, best.cost) or best
+    return best
+
+
+def _schedule(
+    space: Space,
+    inputs: Sequence[Scope],
+    order: Sequence[int],
+    keep: Collection[int],
+    maximise: Collection[int],
+    budget: float = float("inf"),
+) -> Plan | None:
+    """Bucket elimination in the given order, or None if it would pass the budget."""
+    unit, last = len(inputs), len(order)
+    scopes, steps, cost = [*inputs, ()], [], 0
+    rank = dict(zip(order, range(last), strict=True))
+    # How many waiting tables hold each variable. It is eliminated in the step that joins its last two.
+    holders = dict.fromkeys(order, 0)
+    for variable in keep:
+        rank[variable], holders[variable] = last, _KEPT
+    held_back = [variable for variable in order if variable in maximise] if maximise else []
+    for variable in held_back:
+        holders[variable] = _KEPT
+    buckets: list[list[int]] = [[] for _ in range(last + 1)]
+    for slot, scope in enumerate(inputs):
+        first = last
+        for variable in scope:
+            holders[variable] += 1
+            if rank[variable] < first:
+                first = rank[variable]
+        buckets[first].append(slot)
+
+    join_of, rank_of = space.join, rank.__getitem__
+    maximising, left = False, unit
+    for number, bucket in enumerate(buckets):
+        if held_back and number == last - len(held_back):
+            maximising = True
+            for variable in held_back:
+                holders[variable] -= _KEPT
+        if not bucket:
+            left = unit
+            continue
+        if len(bucket) > 2:
+            bucket.sort(key=lambda slot: space.cells(scopes[slot]))
+        elif len(bucket) == 1 and number < last:
+            bucket.append(unit)
+        left = bucket[0]
+        scope = scopes[left]
+        for right in bucket[1:]:
+            other = scopes[right]
+            dropped: Scope = ()
+            if right == unit:
+                dropped = tuple([variable for variable in scope if holders[variable] == 1])
+            for variable in other:
+                if variable in scope:
+                    holders[variable] -= 1
+                    if holders[variable] == 1:
+                        dropped += (variable,)
+            join = join_of(scope, other, dropped)
+            steps.append((left, right, join._replace(maximise=True) if maximising else join))
+            left, scope = len(scopes), join.scope
+            scopes.append(scope)
+            cost += join.cost
+        if cost > budget:
+            return None
+        if number < last:
+            buckets[min(map(rank_of, scope)) if scope else last].append(left)
+    return Plan(space, unit, scopes, steps, (left,), cost)
