@@ -1,0 +1,220 @@
+"""Working out an expression for every combination of its variables' states at once."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnkit import limits
+from bnkit.engine import numbers, rational, wide
+from bnkit.engine.numbers import Numbers
+from bnkit.engine.rational import Array, Rational
+from bnkit.model.expression import Apply, Constant, Expression, InState, Lookup, Reference
+from bnkit.model.states import States
+
+EVERYWHERE: Array = np.ones(1, bool)
+_COMPARE = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le}
+_COMPARE |= {">": operator.gt, ">=": operator.ge}
+
+
+class Undefined(Exception):
+    """A formula has no value somewhere. `where` marks those cells; the caller knows their names."""
+
+    def __init__(self, problem: str, where: Array) -> None:
+        self.problem, self.where = problem, where
+
+
+class Grid(NamedTuple):
+    """The cells to evaluate: each variable's state in each of them, as arrays that broadcast together."""
+
+    positions: Mapping[int, Array]
+    states: Callable[[int], States]
+    shape: tuple[int, ...] = (1,)
+
+    def first(self, where: Array) -> dict[int, str]:
+        """The variables' states in the first marked cell."""
+        cell = np.unravel_index(np.broadcast_to(where, self.shape).argmax(), self.shape)
+        chosen = {one: int(np.broadcast_to(at, self.shape)[cell]) for one, at in self.positions.items()}
+        return {variable: self.states(variable)[position] for variable, position in chosen.items()}
+
+
+def full_grid(scope: Sequence[int], states: Callable[[int], States]) -> Grid:
+    """Every combination, with an axis for each variable in turn."""
+    shape = tuple(len(states(variable)) for variable in scope)
+    require_table(shape)
+    return Grid(dict(zip(scope, np.indices(shape, sparse=True), strict=True)), states, shape or (1,))
+
+
+def require_table(shape: Iterable[int]) -> None:
+    sizes = list(shape)
+    limits.require(math.prod(sizes), limits.TABLE_CELLS, "cells in one table", "Use fewer states or parents.")
+    limits.require(len(sizes), 60, "axes in one table")
+
+
+def _no_states(variable: int) -> States:
+    raise KeyError(variable)
+
+
+NO_VARIABLES = Grid({}, _no_states)
+
+
+def forbid(bad: Array, live: Array, problem: str) -> None:
+    if (bad & live).any():
+        raise Undefined(problem, bad & live)
+
+
+def evaluate(expression: Expression, grid: Grid, live: Array = EVERYWHERE) -> Any:
+    """Numbers, or an array of truths or of words. Only a fault in a `live` cell is an error."""
+    if isinstance(expression, Constant):
+        value = expression.value
+        return numbers.constant(value) if isinstance(value, Fraction) else np.array([value], type(value))
+    if isinstance(expression, Reference):
+        states, positions = grid.states(expression.variable), grid.positions[expression.variable]
+        if expression.type == "number" and states.values is not None:
+            return numbers.pick(states.values, positions)
+        return np.array(tuple(states))[positions]
+    if isinstance(expression, InState):
+        chosen = np.zeros(len(grid.states(expression.variable)), bool)
+        chosen[list(expression.states)] = True
+        return chosen[grid.positions[expression.variable]]
+    if isinstance(expression, Lookup):
+        index = tuple(grid.positions[variable] for variable in expression.variables)
+        return numbers.pick(expression.values, index) if index else expression.values
+    if expression.operator in ("and", "or", "if"):
+        return _guarded(expression, grid, live)
+    values = [evaluate(argument, grid, live) for argument in expression.arguments]
+    if expression.operator in _COMPARE:
+        compare = _COMPARE[expression.operator]
+        return compare(numbers.compare(*values), 0) if isinstance(values[0], Numbers) else compare(*values)
+    if expression.operator in _TOTAL:
+        function = _TOTAL[expression.operator]
+        return (
+            reduce(function, values) if expression.operator in ("+", "*", "min", "max") else function(*values)
+        )
+    return _PARTIAL[expression.operator](live, *values)
+
+
+def _guarded(expression: Apply, grid: Grid, live: Array) -> Any:
+    """What comes later is live only where what came before leaves it a say: `1/x if x > 0 else 0` is fine."""
+    first, *rest = expression.arguments
+    result = evaluate(first, grid, live)
+    if expression.operator == "if":
+        then, otherwise = evaluate(rest[0], grid, live & result), evaluate(rest[1], grid, live & ~result)
+        return (numbers.where if expression.type == "number" else np.where)(result, then, otherwise)
+    for argument in rest:
+        if expression.operator == "and":
+            result = result & evaluate(argument, grid, live & result)
+        else:
+            result = result | evaluate(argument, grid, live & ~result)
+    return result
+
+
+def is_whole(a: Numbers) -> Array:
+    return np.asarray(numbers.compare(numbers.floor(_finite(a)), a) == 0)
+
+
+def _finite(a: Numbers) -> Numbers:
+    if not isinstance(a, Rational):
+        limits.require(a.exponent.max(), 1023, "binary digits in a whole number")
+    return a
+
+
+def _floor(a: Numbers) -> Rational:
+    return numbers.floor(_finite(a))
+
+
+def safe(a: Numbers, bad: Array, live: Array, problem: str) -> Numbers:
+    """Refuse bad live cells, and put 1 in the others so that the arithmetic can go on."""
+    forbid(bad, live, problem)
+    return numbers.where(bad, numbers.ONE, a) if bad.any() else a
+
+
+def _divide(live: Array, a: Numbers, b: Numbers) -> Numbers:
+    return numbers.divide(a, safe(b, numbers.sign(b) == 0, live, "divides by zero"))
+
+
+def _modulo(live: Array, a: Numbers, b: Numbers) -> Numbers:
+    return numbers.subtract(a, numbers.multiply(b, _floor(_divide(live, a, b))))
+
+
+def power(live: Array, a: Numbers, b: Numbers) -> Numbers:
+    whole = is_whole(b)
+    a = safe(a, (numbers.sign(a) == 0) & (numbers.sign(b) < 0), live, "divides by zero")
+    a = safe(a, (numbers.sign(a) < 0) & ~whole, live, "takes a root of a negative number")
+    if isinstance(a, Rational) and isinstance(b, Rational) and whole.all():
+        exponent = numbers.floor(b).top
+        raised = rational.power(a, np.abs(exponent))
+        if (exponent >= 0).all():
+            return raised
+        return numbers.where(exponent < 0, _divide(~EVERYWHERE, numbers.ONE, raised), raised)
+    return _bounded(wide.power(numbers.inexact(a), numbers.inexact(b)))
+
+
+def _bounded(a: wide.Wide) -> wide.Wide:
+    limits.require(min(a.exponent.max(), 1e300), limits.NUMBER_BITS, "binary digits in one number")
+    return a
+
+
+def _square_root(live: Array, a: Numbers) -> Numbers:
+    a = safe(a, numbers.sign(a) < 0, live, "takes a root of a negative number")
+    exact = rational.square_root(a) if isinstance(a, Rational) else None
+    return exact or power(live, a, numbers.constant(Fraction(1, 2)))
+
+
+def _exponential(a: Numbers) -> Numbers:
+    exponents = np.clip(numbers.floats(a), -1e299, 1e299)
+    return _bounded(wide.of_logs(exponents))._replace(exp_of=exponents)
+
+
+def _logarithm(log: np.ufunc) -> Callable[[Array, Numbers], Numbers]:
+    def take(live: Array, a: Numbers) -> Numbers:
+        a = safe(a, numbers.sign(a) <= 0, live, "takes the logarithm of a number that is not above 0")
+        # Close to 1, rounding `a` first would lose the digits that matter.
+        excess = numbers.floats(numbers.subtract(a, numbers.ONE))
+        near = np.log1p(np.clip(excess, -0.5, 0.5)) * log(math.e)
+        return wide.of(np.where(np.abs(excess) < 0.5, near, wide.logs(numbers.inexact(a), log)))
+
+    return take
+
+
+def choose(live: Array, n: Numbers, k: Numbers) -> Numbers:
+    problem = "needs whole numbers, the first not negative, for choose"
+    tops = numbers.floor(safe(n, ~is_whole(n) | (numbers.sign(n) < 0), live, problem)).top
+    picks = numbers.floor(safe(k, ~is_whole(k), live, problem)).top
+    needed = min(int(tops.max()), int(np.minimum(picks, tops - picks).max()) * rational.bits(tops))
+    tops = rational.widened(tops, max(needed, 62), np.broadcast(tops, picks).size)
+    return Rational(
+        np.frompyfunc(lambda top, pick: math.comb(top, pick) if pick >= 0 else 0, 2, 1)(tops, picks)
+    )
+
+
+_TOTAL: dict[str, Callable[..., Any]] = {
+    "+": numbers.add,
+    "-": numbers.subtract,
+    "*": numbers.multiply,
+    "minus": numbers.negate,
+    "not": np.logical_not,
+    "number": lambda truths: Rational(truths.astype(np.int64)),
+    "min": lambda a, b: numbers.where(numbers.compare(a, b) <= 0, a, b),
+    "max": lambda a, b: numbers.where(numbers.compare(a, b) >= 0, a, b),
+    "abs": lambda a: numbers.where(numbers.sign(a) < 0, numbers.negate(a), a),
+    "exp": _exponential,
+    "floor": _floor,
+    "ceil": lambda a: numbers.negate(_floor(numbers.negate(a))),
+}
+# These are undefined for some arguments, so they are told which cells are live.
+_PARTIAL: dict[str, Callable[..., Numbers]] = {
+    "/": _divide,
+    "mod": _modulo,
+    "^": power,
+    "sqrt": _square_root,
+    "log": _logarithm(np.log),
+    "log10": _logarithm(np.log10),
+    "choose": choose,
+}

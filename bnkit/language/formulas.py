@@ -1,0 +1,152 @@
+"""Resolving every formula of one variable, which also tells who its parents are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from bnkit.errors import InvalidNetwork
+from bnkit.language.families import FAMILIES
+from bnkit.language.names import Names
+from bnkit.language.resolve import Resolver
+from bnkit.language.syntax import Node
+from bnkit.model.expression import Apply, Constant, Expression, Reference
+from bnkit.model.literals import literal
+from bnkit.model.scenario import Definition, KeyedRows, Noisy, OneRow, Row, Value, Weight
+from bnkit.model.states import YES_NO, States
+from bnkit.model.text import locate
+
+# By role and text. The roles are "row", "cell", "cause", "value" and "weight". Plain numbers are left out.
+Formulas = dict[tuple[str, str], Expression]
+# These stand for the keywords, once it is known that no real name is spelt the same.
+REST = Constant("rest", "word")
+LEAK = Constant(True, "condition", "leak")
+
+
+def cells_of(row: Row) -> Iterable[str]:
+    return (row,) if isinstance(row, str) else row.values() if isinstance(row, dict) else row
+
+
+def _texts(definition: Definition) -> Iterator[tuple[str, str]]:
+    rule = definition.rule
+    rows: Iterable[Row] = ()
+    if isinstance(rule, Value | Weight):
+        yield ("value" if isinstance(rule, Value) else "weight"), rule.formula
+    elif isinstance(rule, OneRow):
+        rows = (rule.row,)
+    elif isinstance(rule, KeyedRows):
+        rows = [row for _, row in rule.rows]
+    elif isinstance(rule, Noisy):
+        yield from (("cause", cause) for cause, _ in rule.causes)
+        rows = [row for _, row in rule.causes]
+    for row in rows:
+        role = "row" if isinstance(row, str) else "cell"
+        yield from (
+            (role, text) for text in cells_of(row) if plain_decimal(text) is None and not literal(text)
+        )
+
+
+def plain_decimal(text: str) -> float | None:
+    """The commonest kind of cell, read without the cost of an exact fraction."""
+    return float(text) if len(text) < 40 and text.isascii() and text.replace(".", "", 1).isdigit() else None
+
+
+def resolve_formulas(
+    definition: Definition, states: States | None, names: Names, indices: Mapping[str, int]
+) -> Formulas:
+    formulas: Formulas = {}
+    for role, text in _texts(definition):
+        if (role, text) not in formulas:
+            formulas[role, text] = _resolve(role, Resolver(text, names, indices), definition, states)
+    return formulas
+
+
+def _resolve(role: str, resolver: Resolver, definition: Definition, states: States | None) -> Expression:
+    text, names = resolver.text, resolver.names
+    word = text.casefold()
+    if text not in names.declared.exact:
+        if role == "cell" and word == "rest":
+            return REST
+        if role == "cause" and word == "leak":
+            return LEAK
+        if role == "row" and word == "uniform":
+            return Apply("uniform", (), "number", text)
+    node = resolver.root()
+    if role == "cause":
+        return resolver.condition(node)
+    if role == "value" and definition.kind == "chance":
+        return _outcome(resolver, node, states)
+    if role == "row" and node.kind == "call" and (family := FAMILIES.get(node.text.lower())):
+        if len(node.parts) != len(family.arguments):
+            usage = f"Write: {node.text.lower()}({', '.join(family.arguments)})"
+            raise resolver.fault(node, f"{node.text} takes {len(family.arguments)} argument(s)", usage)
+        return Apply(node.text.lower(), tuple(map(resolver.number, node.parts)), "number", text)
+    return resolver.number(node)
+
+
+def _outcome(resolver: Resolver, node: Node, states: States | None) -> Expression:
+    """A `value`, in which a bare word may be one of the variable's own states."""
+    if node.kind == "if":
+        return resolver.on_if(node, lambda branch: _outcome(resolver, branch, states))
+    if node.kind == "group" and len(node.parts) == 1:
+        return _outcome(resolver, node.parts[0], states)
+    bare = node.kind in ("name", "quoted", "number") and states is not None and states.values is None
+    if (
+        bare
+        and states is not None
+        and (node.kind == "quoted" or node.text not in resolver.names.declared.exact)
+    ):
+        position = states.find(node.text)
+        if position is not None and states.yes is not None:
+            return Constant(position == states.yes, "condition", node.text)
+        if position is not None:
+            return Constant(states[position], "word", node.text)
+    value = resolver.expression(node)
+    if states is None or states.values is not None:
+        return resolver.as_number(value, node)
+    return (
+        resolver.as_condition(value, node)
+        if states.yes is not None and resolver.is_condition(value)
+        else value
+    )
+
+
+def resolve_given(definition: Definition, names: Names, indices: Mapping[str, int]) -> list[int]:
+    given: list[int] = []
+    for text in definition.given:
+        if text in names.variables:
+            given.append(names.variables[text])
+            continue
+        resolver = Resolver(text, names, indices)
+        for parent in resolver.spread(resolver.root(), resolver.expression):
+            if not isinstance(parent, Reference):
+                raise InvalidNetwork(f"{definition.name}: '{text}' is not a variable", locate(text))
+            given.append(parent.variable)
+    if len(set(given)) < len(given):
+        raise InvalidNetwork(f"{definition.name}: a parent is listed twice", locate(definition.given))
+    return given
+
+
+def implied_states(resolver: Resolver, node: Node) -> States | None:
+    """The states of a `value` that has none written: yes/no for a condition, the original's for a copy."""
+    names = resolver.names
+    if node.kind in ("compare", "and", "or", "not", "state") or (node.kind, node.text) in (
+        ("call", "any"),
+        ("call", "all"),
+    ):
+        return YES_NO
+    if node.kind == "group":
+        return implied_states(resolver, node.parts[0]) if len(node.parts) == 1 else YES_NO
+    if node.kind == "if":
+        then, otherwise = (implied_states(resolver, part) for part in node.parts[1:])
+        return (
+            then
+            if then is otherwise or (then and otherwise and None not in (then.yes, otherwise.yes))
+            else None
+        )
+    states = names.repeat_states(node.text) if node.kind == "instance" else None
+    if node.kind in ("name", "quoted") and node.text not in resolver.indices:
+        name = next(iter(names.declared.matches(node.text)), "")
+        if name in names.events or (not name and (node.text in YES_NO or names.words.matches(node.text))):
+            return YES_NO
+        states = names.states[names.variables[name]] if name in names.variables else None
+    return states if states is not None and states.values is None else None

@@ -1,0 +1,67 @@
+"""Noisy-OR and noisy-MAX, as a chain that takes in one cause at a time.
+
+The chain starts at the lowest level. Each link holds the highest level that the causes so far have brought
+about, and the last link is the variable itself. The leak is a cause that is always present.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bnkit.engine import numbers, table
+from bnkit.engine.numbers import Numbers
+from bnkit.engine.rational import Array, Rational
+from bnkit.engine.table import Choices, Table
+from bnkit.errors import InvalidNetwork
+from bnkit.language.evaluate import evaluate, full_grid, require_table
+from bnkit.language.rows import Context, row_numbers
+from bnkit.model.expression import variables_in
+from bnkit.model.scenario import Noisy
+from bnkit.model.states import States
+from bnkit.model.text import locate
+
+_NO_KEYS = np.zeros((), np.intp)
+
+
+def gate_table(context: Context, states: States, gate: Noisy) -> tuple[Sequence[int], Table, list[str]]:
+    """The last link's inputs and table, and notes on rescaled rows. The other links become hidden variables."""
+    if not gate.graded and states.yes is None:
+        fix = "Leave the states out, or use noisy_max."
+        raise InvalidNetwork(
+            f"{context.name}: noisy_or needs the states [yes, no]", locate(context.name), fix
+        )
+    # Yes is the higher level, wherever it is listed.
+    levels = (1, 0) if states.yes == 0 else tuple(range(len(states)))
+    lowering, notes = context.lowering, []
+    inputs: Sequence[int] = ()
+    link: Table = Choices(np.array(levels.index(0)), len(states))
+    for text, row in gate.causes:
+        # A hidden variable keeps `inputs_for` from giving every effect an axis for every parent.
+        before = lowering.add(f"{context.name} before {text}", states, inputs, link)
+        cause = lowering.shrink(context.formulas["cause", text])
+        label = f"{context.name}, cause {text}"
+        needed, effect, rescaled = row_numbers(context._replace(name=label), [row], [label], _NO_KEYS)
+        scope = [*needed, *(variable for variable in variables_in(cause) if variable not in needed)]
+        grid = full_grid(scope, lowering.states)
+        require_table((len(states), *grid.shape, len(states)))
+        with context.naming(grid, text):
+            present = np.broadcast_to(evaluate(cause, grid), grid.shape).reshape(grid.shape[: len(scope)])
+        link = _link(
+            numbers.pick(effect, (..., *(None,) * (len(scope) - len(needed)), slice(None))), present, levels
+        )
+        inputs, notes = (before, *scope), notes + rescaled
+    return inputs, link, notes
+
+
+def _link(effect: Numbers, present: Array, levels: tuple[int, ...]) -> Table:
+    """P(level after | level before, cause): the higher of the level before and the cause's own effect."""
+    level = np.array(levels)
+    own = numbers.where(present[..., None], effect, Rational((level == 0).astype(np.int64)))
+    own = numbers.spread(own, (*present.shape, len(level)))
+    before = level.reshape(-1, *(1,) * (present.ndim + 1))
+    stays = numbers.total(numbers.where(level <= before, own, numbers.ZERO), -1)
+    return table.of_numbers(
+        numbers.where(level == before, stays, numbers.where(level > before, own, numbers.ZERO))
+    )

@@ -1,0 +1,163 @@
+"""Lowering: an expression over many variables becomes a chain of small hidden tables and a short expression."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from bnkit import limits
+from bnkit.engine import numbers
+from bnkit.engine.table import Choices, Table
+from bnkit.language.evaluate import Undefined, evaluate, full_grid
+from bnkit.model import states as state_lists
+from bnkit.model.expression import CHAINS, Apply, Constant, Expression, InState, Reference, variables_in
+from bnkit.model.network import Variable
+from bnkit.model.states import YES_NO, States
+
+# An expression over this many combinations is quicker as one table than as several.
+SMALL = 256
+_LARGEST_PART = 2**22
+_COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
+
+
+class Lowering:
+    """Collects hidden variables, numbered on from the known ones. None of them will depend on `exposed`."""
+
+    def __init__(self, known: Sequence[States], exposed: Collection[int] = ()) -> None:
+        self.known, self.exposed = known, exposed
+        self.hidden: list[Variable] = []
+        self._named: dict[Expression, Expression] = {}
+        self._cells_made = 0
+
+    def states(self, variable: int) -> States:
+        known = len(self.known)
+        return self.known[variable] if variable < known else self.hidden[variable - known].states
+
+    def cells(self, *expressions: Expression) -> int:
+        return math.prod(len(self.states(variable)) for variable in variables_in(*expressions))
+
+    def add(self, name: str, states: States, inputs: Sequence[int], table: Table) -> int:
+        self._cells_made += math.prod(table.shape)
+        limits.require(self._cells_made, limits.NETWORK_CELLS, "cells in the tables of one formula")
+        self.hidden.append(Variable(name, states, (), tuple(inputs), table))
+        return len(self.known) + len(self.hidden) - 1
+
+    def shrink(self, expression: Expression) -> Expression:
+        """The same value, over as few combinations of states as is worth the hidden tables."""
+        return self._shrink(expression, self.cells(expression))
+
+    def shrink_together(self, expressions: Sequence[Expression]) -> list[Expression]:
+        """For expressions that will share one table."""
+        whole = self.cells(*expressions)
+        parts = [self._shrink(expression, whole) for expression in expressions]
+        return [self._name(part, whole) for part in parts] if len(parts) > 1 and whole > SMALL**2 else parts
+
+    def _shrink(self, expression: Expression, whole: int, cap: Expression | None = None) -> Expression:
+        if (
+            not isinstance(expression, Apply)
+            or len(variables_in(expression)) < 2
+            or self.cells(expression) <= SMALL
+        ):
+            return expression
+        if expression.operator in CHAINS:
+            return self._shrink_chain(expression, whole, cap)
+        cap = _cap_for(expression)
+        parts = [self._shrink(argument, whole, cap) for argument in expression.arguments]
+        if (
+            self.cells(*parts) > SMALL
+            and len(parts) > 1
+            and not any(isinstance(one, Constant) for one in parts[1:])
+        ):
+            parts = [self._name(part, whole) for part in parts]
+        return replace(expression, arguments=tuple(parts))
+
+    def _shrink_chain(self, chain: Apply, whole: int, cap: Expression | None) -> Expression:
+        def joined(terms: list[Expression], label: str) -> Expression:
+            total = Apply(chain.operator, tuple(terms), chain.type, label)
+            return Apply("min", (total, cap), "number", label) if cap and _counts(chain) else total
+
+        terms: list[Expression] = []
+        left_out: list[Expression] = []
+        scope: set[int] = set()
+        for number, argument in enumerate(chain.arguments):
+            term = self._shrink(argument, whole)
+            own = variables_in(term)
+            if any(variable in self.exposed for variable in own):
+                left_out.append(term)
+                continue
+            if math.prod(len(self.states(one)) for one in scope.union(own)) > SMALL and not scope.issuperset(
+                own
+            ):
+                term = self._name(term, whole)
+                if len(scope) > 1 and self.cells(*terms) <= _LARGEST_PART:
+                    whole_so_far = joined(terms, f"{chain.text[:40]}, first {number}")
+                    if (named := self._name(whole_so_far, whole)) is not whole_so_far:
+                        terms, scope = [named], set(variables_in(named))
+                elif len(scope) > 60:
+                    return chain
+            terms.append(term)
+            scope.update(variables_in(term))
+        if left_out and terms:
+            terms = [self._name(joined(terms, chain.text), whole)]
+        return joined(terms + left_out, chain.text)
+
+    def _name(self, expression: Expression, whole: int) -> Expression:
+        """A hidden variable that stands for the expression, if that is smaller than leaving it in place."""
+        scope, cells = variables_in(expression), self.cells(expression)
+        if not 2 < cells <= _LARGEST_PART or any(variable in self.exposed for variable in scope):
+            return expression
+        if isinstance(expression, Reference):
+            return expression
+        if expression not in self._named:
+            try:
+                states, choices = self.outcomes(expression)
+            except Undefined:
+                # A guard further out may excuse the fault, so it has to stay in the guard's sight.
+                return expression
+            if len(states) >= cells or cells * len(states) > min(whole, limits.TABLE_CELLS):
+                return expression
+            variable = self.add(expression.text, states, scope, Choices(choices, len(states)))
+            condition = expression.type == "condition"
+            stand_in = InState(variable, (0,)) if condition else Reference(variable, expression.type)
+            self._named[expression] = replace(stand_in, text=expression.text)
+        return self._named[expression]
+
+    def outcomes(self, expression: Expression) -> tuple[States, numbers.Array]:
+        """The values that the expression takes, and which one for each combination of its variables."""
+        scope = variables_in(expression)
+        grid = full_grid(scope, self.states)
+        states, choices = classify(evaluate(expression, grid), expression)
+        return states, np.broadcast_to(choices, grid.shape).reshape(grid.shape if scope else ())
+
+
+def classify(values: numbers.Numbers | numbers.Array, expression: Expression) -> tuple[States, numbers.Array]:
+    """The different values as states, and each cell's position among them."""
+    if not isinstance(values, np.ndarray):
+        distinct, positions = numbers.distinct(values)
+        return state_lists.of_values(distinct), positions
+    if expression.type == "condition":
+        return YES_NO, (~values).astype(np.intp)
+    words, positions = np.unique(values, return_inverse=True)
+    return state_lists.of_names(tuple(words.tolist())), positions.reshape(values.shape)
+
+
+def _counts(chain: Apply) -> bool:
+    return chain.operator == "+" and all(
+        isinstance(term, Apply) and term.operator == "number" for term in chain.arguments
+    )
+
+
+def _cap_for(comparison: Apply) -> Expression | None:
+    """To compare a count with 3, it is enough to count up to 4."""
+    bound = comparison.arguments[-1]
+    if (
+        comparison.operator in _COMPARISONS
+        and isinstance(bound, Constant)
+        and isinstance(bound.value, Fraction)
+    ):
+        return Constant(Fraction(max(math.floor(bound.value) + 1, 0)), "number")
+    return None

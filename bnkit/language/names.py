@@ -1,0 +1,135 @@
+"""The names that a scenario declares, and what each stands for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from bnkit.engine.numbers import Numbers
+from bnkit.model.expression import Expression
+from bnkit.model.literals import literal
+from bnkit.model.network import Network
+from bnkit.model.states import States, of_names
+from bnkit.model.text import folded
+
+OPERATOR_WORDS = frozenset({"and", "or", "not", "in", "if", "else", "mod", "by"})
+_INSTANCE = re.compile(r"(.*[^\s(])\(-?[0-9]+(?:,-?[0-9]+)*\)", re.DOTALL)
+_PLAIN = re.compile(r"\w+(?:[ .-]\w+)*")
+
+
+class Spellings:
+    """A set of names, found by their exact spelling or else loosely."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.exact = dict.fromkeys(names)
+        self.longest = max(map(len, self.exact), default=0)
+
+    @cached_property
+    def loose(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.exact:
+            found.setdefault(folded(name), []).append(name)
+        return found
+
+    def matches(self, text: str) -> list[str]:
+        return [text] if text in self.exact else self.loose.get(folded(text), [])
+
+
+@dataclass(frozen=True, eq=False)
+class Names:
+    """`states` is None for a variable whose numbers are not worked out yet."""
+
+    parameters: Mapping[str, Numbers]
+    variables: Mapping[str, int] = field(default_factory=dict)
+    states: Sequence[States | None] = ()
+    events: Mapping[str, str] = field(default_factory=dict)
+    utilities: Mapping[str, Expression] = field(default_factory=dict)
+    decisions: frozenset[int] = frozenset()
+    # Parsed texts and resolved events, so that a repeat reads its formulas once.
+    remembered: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return list(self.variables)
+
+    @cached_property
+    def declared(self) -> Spellings:
+        return Spellings([*self.variables, *self.parameters, *self.events, *self.utilities])
+
+    @cached_property
+    def repeats(self) -> Spellings:
+        """The stems of the names with indices: `draw` for `draw(3)`."""
+        names = (name for name in (*self.variables, *self.utilities) if name.endswith(")"))
+        return Spellings(match[1] for name in names if (match := _INSTANCE.fullmatch(name)))
+
+    @cached_property
+    def owners(self) -> dict[str, list[int]]:
+        """For each state that is a word, the variables that have it."""
+        sharing: dict[int, tuple[States, list[int]]] = {}
+        for variable, states in enumerate(self.states):
+            if states is not None and not states.computed:
+                sharing.setdefault(id(states), (states, []))[1].append(variable)
+        owners: dict[str, list[int]] = {}
+        for states, variables in sharing.values():
+            for state in states:
+                if literal(state) is None:
+                    owners.setdefault(state, []).extend(variables)
+        return owners
+
+    @cached_property
+    def words(self) -> Spellings:
+        return Spellings(self.owners)
+
+    @cached_property
+    def _states_by_stem(self) -> dict[str | None, States]:
+        sets: dict[str | None, dict[States, None]] = {}
+        for name, variable in self.variables.items():
+            if name.endswith(")") and (states := self.states[variable]) is not None:
+                sets.setdefault(stem_of(name), {})[states] = None
+        pooled = {
+            stem: dict.fromkeys(word for one in own for word in one.positions) for stem, own in sets.items()
+        }
+        return {
+            stem: of_names(tuple(words)) if words else next(iter(sets[stem]))
+            for stem, words in pooled.items()
+        }
+
+    def repeat_states(self, stem: str) -> States | None:
+        """The states that any instance of the repeat has."""
+        return self._states_by_stem.get(next(iter(self.repeats.matches(stem)), stem))
+
+
+def names_of(network: Network) -> Names:
+    if "names" not in network.lasting:
+        network.lasting["names"] = Names(
+            network.parameters,
+            network.index,
+            [variable.states for variable in network.variables if not variable.hidden],
+            network.scenario.events,
+            {utility.name: utility.formula for utility in network.utilities},
+            frozenset(network.decisions),
+        )
+    names: Names = network.lasting["names"]
+    return names
+
+
+def instance_name(stem: str, indices: Iterable[int]) -> str:
+    return f"{stem}({','.join(map(str, indices))})"
+
+
+def stem_of(name: str) -> str | None:
+    match = _INSTANCE.fullmatch(name)
+    return match[1] if match else None
+
+
+def quoted(name: str) -> str:
+    """The name as it is shown in a question: in quotes if it might be read as anything else."""
+    plain = _PLAIN.fullmatch(stem_of(name) or name) or ("," not in name and literal(name))
+    return name if plain and name not in OPERATOR_WORDS else '"' + name.replace('"', '""') + '"'
+
+
+def equation(variable: str, state: str) -> str:
+    return f"{quoted(variable)} = {quoted(state)}"

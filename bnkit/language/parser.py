@@ -1,0 +1,275 @@
+"""Text to tree, by recursive descent from the loosest operator to the tightest. Nothing is ever evaluated."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+
+from bnkit import limits
+from bnkit.errors import Error, InvalidQuery, TooLarge, nearest
+from bnkit.language.names import Names, quoted
+from bnkit.language.scanner import Scanner
+from bnkit.language.syntax import Node, fault
+from bnkit.model.literals import literal
+from bnkit.model.states import States
+from bnkit.model.text import locate
+
+QUESTIONS = frozenset({"P", "odds", "dist", "E", "Var", "MAP", "MPE", "best", "independent"})
+FINDINGS = frozenset({"do", "likelihood", "jeffrey"})
+AGGREGATES = frozenset({"count", "sum", "any", "all", "min", "max"})
+FUNCTIONS = {"abs": 1, "sqrt": 1, "exp": 1, "log": 1, "log10": 1, "floor": 1, "ceil": 1, "choose": 2}
+BUILT_IN = {name.lower(): name for name in (*QUESTIONS, *FINDINGS, *AGGREGATES, *FUNCTIONS)}
+
+_COMPARISONS = ("=", "!=", "<", "<=", ">", ">=", "in", "not in")
+_CALL = re.compile(r"(\w+)\s*\(")
+_THOUSANDS = re.compile(r"(?<![\w.,])[0-9]{1,3},0[0-9]{2}(?![\w.])")
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_KINDS = {"(": "group", "[": "list", "{": "set"}
+_REMEMBERED = 4096
+
+
+def parse(text: str, names: Names, extra: Collection[str] = ()) -> Node:
+    """`extra` holds further names: a repeat's indices. Exact spelling is tried first."""
+    if literal(text):
+        return Node("number", text, (), 0)
+    key = (text, *extra)
+    node: Node | None = names.remembered.get(key)
+    if node is None:
+        try:
+            node = _Parser(text, names, extra, loose=False).whole()
+        except InvalidQuery:
+            node = _Parser(text, names, extra, loose=True).whole()
+        if len(names.remembered) < _REMEMBERED:
+            names.remembered[key] = node
+    return node
+
+
+class _Parser(Scanner):
+    depth = 0
+    # The states of the variable that the operand ahead is being compared with.
+    expected: States | None = None
+
+    def whole(self) -> Node:
+        items = self.items("")
+        if not items:
+            raise fault(self.text, 0, "there is nothing here to read")
+        return items[0] if len(items) == 1 and items[0].kind != "bar" else Node("group", "", items, 0)
+
+    def items(self, closer: str, subject: bool = False) -> tuple[Node, ...]:
+        """Items between commas, with those after a bar gathered in a last one.
+
+        With `subject`, the first is a variable whose states the others name.
+        """
+        items: list[Node] = []
+        outer = self.expected
+        while not (self.sign == closer and (not items or closer)):
+            at = self.at
+            if self.take("|"):
+                items.append(
+                    Node("bar", "", self.nested(lambda: Node("", "", self.items(closer), at)).parts, at)
+                )
+                break
+            if items and not self.take(","):
+                raise self.unexpected(closer)
+            if items and not self.spaced and self.text[at - 1].isdigit():
+                self.refuse_thousands(at, closer)
+            self.expected = self.states_of(items[0]) if subject and items else outer
+            items.append(self.nested(self.conditional))
+            if not closer and not self.sign:
+                break
+        return tuple(items)
+
+    def refuse_thousands(self, comma: int, closer: str) -> None:
+        start = len(self.text[:comma].rstrip("0123456789"))
+        if _THOUSANDS.match(self.text, start) or (not closer and self.text[self.at : self.at + 1].isdigit()):
+            fix = "Write 80000 or 0.2. A decimal comma is read only where the number stands alone."
+            raise fault(self.text, comma, "a comma inside a number", fix)
+
+    def nested(self, rule: Callable[[], Node]) -> Node:
+        self.depth += 1
+        if self.depth > limits.NESTING:
+            raise TooLarge(f"this is nested more than {limits.NESTING} deep", locate(self.text, self.at))
+        node = rule()
+        self.depth -= 1
+        return node
+
+    def conditional(self) -> Node:
+        value = self.chain("or")
+        if not self.take("if"):
+            return value
+        condition = self.chain("or")
+        if not self.take("else"):
+            raise fault(self.text, self.at, "'if' needs an 'else'", "Write: x if condition else y")
+        return Node("if", "", (condition, value, self.nested(self.conditional)), value.at)
+
+    def chain(self, word: str) -> Node:
+        parts: list[Node] = []
+        while not parts or self.take(word):
+            parts.append(self.chain("and") if word == "or" else self.negation())
+        return Node(word, "", tuple(parts), parts[0].at) if len(parts) > 1 else parts[0]
+
+    def negation(self) -> Node:
+        at = self.at
+        if self.sign == "not" and not self.name_end() and self.take("not"):
+            return Node("not", "", (self.nested(self.negation),), at)
+        parts, operators = [self.span()], []
+        while operator := self.take_comparison(parts[-1]):
+            operators.append(operator)
+            parts.append(self.span())
+        self.expected = None
+        return Node("compare", "\0".join(operators), tuple(parts), at) if operators else parts[0]
+
+    def take_comparison(self, left: Node) -> str:
+        self.expected = self.states_of(left)
+        return self.take(*_COMPARISONS)
+
+    def span(self) -> Node:
+        parts = [self.arithmetic("sum")]
+        if self.take(".."):
+            parts.append(self.arithmetic("sum"))
+            if self.take("by"):
+                parts.append(self.arithmetic("sum"))
+        return Node("range", "", tuple(parts), parts[0].at) if len(parts) > 1 else parts[0]
+
+    def arithmetic(self, kind: str) -> Node:
+        signs = ("+", "-") if kind == "sum" else ("*", "/", "mod")
+        parts: list[Node] = []
+        operators: list[str] = []
+        while not parts or (operator := self.take(*signs)):
+            if parts:
+                operators.append(operator)
+            parts.append(self.arithmetic("product") if kind == "sum" else self.unary())
+        return Node(kind, "\0".join(operators), tuple(parts), parts[0].at) if operators else parts[0]
+
+    def unary(self) -> Node:
+        at = self.at
+        if self.sign in ("-", "+") and not self.name_end() and not self.expected_end():
+            negative = self.take("-", "+") == "-"
+            operand = self.nested(self.unary)
+            return Node("minus", "", (operand,), at) if negative else operand
+        base = self.phrase()
+        return Node("^", "", (base, self.nested(self.unary)), at) if self.take("^") else base
+
+    def expected_end(self) -> int:
+        return self.state_end(self.expected) if self.expected is not None else 0
+
+    def phrase(self) -> Node:
+        """An operand: a variable followed by its state, or else the longest thing that starts here."""
+        start, expected = self.at, self.expected
+        node = self.operand()
+        self.expected = None
+        end = self.at
+        if node.kind == "name" and expected is not None and expected.find(node.text) is not None:
+            return node
+        with_state = self.followed_by_state(node)
+        if with_state is None and node.kind == "name":
+            with_state = self.shorter_variable_with_state(node, start, end)
+        return with_state or node
+
+    def followed_by_state(self, variable: Node) -> Node | None:
+        if not self.spaced or not self.is_variable(variable):
+            return None
+        if state := self.quoted():
+            return Node("state", state.text, (variable,), variable.at)
+        states = self.states_of(variable)
+        end = self.state_end(states)
+        if not end:
+            return None
+        if self.sign in ("-", "+") and states is not None and states.values is not None:
+            name, number = quoted(variable.text), self.text[self.at : end]
+            fix = f"Write {name} = {number} for the state, or {name} {self.sign} {number[1:]} for arithmetic."
+            raise fault(self.text, self.at, "this can be read in two ways", fix)
+        return Node("state", self.leaf("name", end).text, (variable,), variable.at)
+
+    def shorter_variable_with_state(self, name: Node, start: int, end: int) -> Node | None:
+        """`test result positive` may be `test` in a state, though `test result` is a name too."""
+        for gap in reversed([match.start() for match in re.finditer(r"\s+", name.text)]):
+            variable = name._replace(text=name.text[:gap])
+            self.move_to(start + gap)
+            found = self.followed_by_state(variable)
+            if found and self.at > end:
+                return found
+            if found and self.at == end and self.sign not in _COMPARISONS:
+                fix = f'Write {quoted(variable.text)} = {quoted(found.text)}, or "{name.text}" in quotes.'
+                raise fault(self.text, start, f"'{name.text}' can be read in two ways", fix)
+        self.move_to(end)
+        return None
+
+    def operand(self) -> Node:
+        at = self.at
+        name_end, number_end = max(self.name_end(), self.expected_end()), self.number_end()
+        if repeat_end := self.repeat_end():
+            stem = self.leaf("instance", repeat_end)
+            return stem._replace(parts=self.bracketed())
+        call = _CALL.match(self.text, at)
+        if call and name_end < call.end() and (function := self.function(call[1], name_end)):
+            self.move_to(call.end() - 1)
+            self.expected = None
+            return Node("call", function, self.bracketed(function in ("likelihood", "jeffrey")), at)
+        if name_end > number_end:
+            spelt = self.text[at:name_end]
+            return self.leaf("number" if literal(spelt) and "," not in spelt else "name", name_end)
+        if number_end:
+            declared = (
+                self.text[at:number_end] in self.names.declared.exact and self.sign_after(number_end) == "="
+            )
+            return self.leaf("name" if declared and self.expected is None else "number", number_end)
+        if self.sign in _CLOSERS:
+            return Node(_KINDS[self.sign], "", self.bracketed(), at)
+        if name := self.quoted():
+            if self.sign == "(" and name.text in self.names.repeats.exact:
+                return Node("instance", name.text, self.bracketed(), at)
+            return name
+        if self.loose and (end := self.unknown_end()):
+            return self.leaf("name", end)
+        raise self.unexpected("a name or a number")
+
+    def sign_after(self, end: int) -> str:
+        return self.text[end : end + 80].lstrip()[:1]
+
+    def function(self, word: str, name_end: int) -> str:
+        """The built-in or family that a word before a bracket calls. An unknown one is reported later."""
+        known = BUILT_IN.get(word.lower(), "")
+        if known == word or (known and self.loose):
+            return known
+        return word if not name_end and word.lower() not in ("not", "if") and not known else ""
+
+    def bracketed(self, subject: bool = False) -> tuple[Node, ...]:
+        opener, at = self.sign, self.at
+        self.take(opener)
+        items = self.items(_CLOSERS[opener], subject)
+        if not self.take(_CLOSERS[opener]):
+            raise fault(self.text, at, f"this '{opener}' is never closed")
+        return items
+
+    def is_variable(self, node: Node) -> bool:
+        return node.kind == "instance" or self.variable_of(node) is not None
+
+    def variable_of(self, node: Node) -> int | None:
+        if node.kind not in ("name", "quoted") or node.text in self.extra:
+            return None
+        matches = self.names.declared.matches(node.text)
+        return self.names.variables.get(matches[0]) if matches else None
+
+    def states_of(self, node: Node) -> States | None:
+        """The states of the variable that the node names; for a repeat, all the words of its instances."""
+        if node.kind == "instance":
+            return self.names.repeat_states(node.text)
+        variable = self.variable_of(node)
+        return None if variable is None else self.names.states[variable]
+
+    def unexpected(self, wanted: str) -> Error:
+        if not self.sign:
+            missing = f"'{wanted}'" if len(wanted) == 1 else wanted
+            return fault(self.text, self.at, f"this ends too soon: {missing} is missing")
+        word = self.text[self.at : self.unknown_end() or self.sign_end]
+        fix = "Put a name in double quotes if it holds an operator."
+        if word[0].isalnum():
+            fix = nearest(word, self.expected, "Its states") if self.expected else ""
+            fix = fix or self.unknown_before() or "An operator or a comma may be missing before it."
+        return fault(self.text, self.at, f"did not expect '{word}' here", fix)
+
+    def unknown_before(self) -> str:
+        """The fix for a misspelt state, which may have begun a few words back."""
+        phrase = re.split(r"[(|,=]", self.text[: self.unknown_end()])[-1].strip()
+        return nearest(phrase, [*self.names.declared.exact, *self.names.words.exact])

@@ -1,0 +1,310 @@
+"""Reading questions and findings against a network."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import TypeAlias
+
+from bnkit.engine import numbers
+from bnkit.errors import InvalidNetwork, InvalidQuery, nearest
+from bnkit.language import parser
+from bnkit.language.names import Names, equation, names_of, quoted
+from bnkit.language.resolve import Resolver, chain
+from bnkit.language.sums import RowPlace, check_rows
+from bnkit.language.syntax import Node
+from bnkit.model.expression import Apply, Constant, Expression, InState, Reference, variables_in
+from bnkit.model.literals import fraction_text
+from bnkit.model.network import Network
+from bnkit.model.question import Ask, Condition, Finding, Intervention, Observation, Question, Uncertain
+from bnkit.model.states import States
+from bnkit.model.text import locate
+
+# What a caller may pass as evidence: states by variable, a condition, or several of either.
+Evidence: TypeAlias = Mapping[str, object] | str | Sequence["Evidence"] | None
+_NUMERIC = ("P", "odds", "E", "Var")
+
+
+def read_question(network: Network, text: str, given: Sequence[Finding] = ()) -> Question:
+    """`given` joins the findings of every ask in the question."""
+    reader = _Reader(text, names_of(network), given)
+    root = reader.root()
+    if root.kind == "call" and root.text in parser.QUESTIONS:
+        ask = reader.ask(root)
+        return Question(text, ask.text, (ask,))
+    if not _asks(root):
+        raise InvalidQuery("this is not a question", locate(text, 0), f"Did you mean P({text})?")
+    reader.asking = False
+    arithmetic = reader.number(root)
+    return Question(text, arithmetic.text, tuple(reader.asks), arithmetic)
+
+
+def is_question(network: Network, text: str) -> bool:
+    """Whether the text asks something, rather than stating findings."""
+    return _asks(Resolver(text, names_of(network)).root())
+
+
+def _asks(node: Node) -> bool:
+    return (node.kind == "call" and node.text in parser.QUESTIONS) or any(map(_asks, node.parts))
+
+
+def read_evidence(network: Network, evidence: Evidence) -> tuple[Finding, ...]:
+    if evidence is None or evidence == "":
+        return ()
+    if isinstance(evidence, Mapping):
+        return tuple(_observation(network, name, state) for name, state in evidence.items())
+    if isinstance(evidence, str):
+        reader = _Reader(evidence, names_of(network), ())
+        root = reader.root()
+        return reader.findings(root.parts if root.kind == "group" else (root,))
+    if not isinstance(evidence, Sequence):
+        raise InvalidQuery(
+            f"evidence is a mapping of variable to state, or a condition as text, not {evidence!r}"
+        )
+    return tuple(finding for part in evidence for finding in read_evidence(network, part))
+
+
+def variable_number(network: Network, name: object) -> int:
+    """The variable that a name stands for, ignoring case if need be."""
+    text = name if isinstance(name, str) else str(name)
+    if text in network.index:
+        return network.index[text]
+    matches = [match for match in names_of(network).declared.matches(text) if match in network.index]
+    if len(matches) != 1:
+        fix = nearest(text, network.index, "The variables")
+        raise InvalidQuery(f"there is no variable '{text}'", locate(text), fix)
+    return network.index[matches[0]]
+
+
+def _observation(network: Network, name: object, state: object) -> Finding:
+    number = variable_number(network, name)
+    variable = network.variables[number]
+    text = (
+        state
+        if isinstance(state, str)
+        else fraction_text(state)
+        if isinstance(state, Fraction)
+        else str(state)
+    )
+    position = variable.states.find(text)
+    if position is None:
+        fix = nearest(text, variable.states, "Its states")
+        raise InvalidQuery(f"{variable.name} has no state '{text}'", locate(text), fix)
+    kind = Intervention if variable.decision else Observation
+    return kind(number, position, equation(variable.name, variable.states[position]))
+
+
+class _Reader(Resolver):
+    """A resolver that also knows questions. In arithmetic on answers, the nth ask stands as variable n."""
+
+    def __init__(self, text: str, names: Names, given: Sequence[Finding]) -> None:
+        super().__init__(text, names)
+        self.given = given
+        self.asks: list[Ask] = []
+        # Whether the reader is inside an ask, where variables may stand, or in the arithmetic around it.
+        self.asking = True
+
+    def on_call(self, node: Node) -> Expression:
+        if self.asking or node.text not in parser.QUESTIONS:
+            return super().on_call(node)
+        ask = self.ask(node)
+        if ask.kind not in _NUMERIC:
+            raise self.fault(node, f"{ask.text} is not a number, so it cannot be used in arithmetic")
+        self.asks.append(ask)
+        return Reference(len(self.asks) - 1, "number", ask.text)
+
+    def reference(self, variable: int) -> Reference:
+        if not self.asking:
+            name = self.names.labels[variable]
+            raise InvalidQuery(
+                f"{name} can only stand inside P(…), E(…) or another question", locate(self.text, 0)
+            )
+        return super().reference(variable)
+
+    def declared(self, name: str, node: Node) -> Expression:
+        found = super().declared(name, node)
+        if not self.asking and variables_in(found):
+            raise self.fault(node, f"{name} can only stand inside P(…), E(…) or another question")
+        return found
+
+    def states_of(self, expression: Expression) -> States | None:
+        return super().states_of(expression) if self.asking else None
+
+    def ask(self, node: Node) -> Ask:
+        self.asking, kind = True, node.text
+        before = [part for part in node.parts if part.kind != "bar"]
+        after = [item for part in node.parts if part.kind == "bar" for item in part.parts]
+        if (kind == "MPE") != (not before):
+            fix = (
+                "MPE assigns every variable; use MAP for some." if before else f"Write {kind}(… | findings)."
+            )
+            raise self.fault(node, f"{kind} needs {'nothing' if before else 'something'} before the bar", fix)
+        if kind in ("P", "odds"):
+            self.refuse_slash(before, bool(after))
+        groups = [self.spread(item, self.expression) for item in before]
+        labels = [self.shown(item, group) for item, group in zip(before, groups, strict=True)]
+        targets = [target for group in groups for target in group]
+        if kind == "independent":
+            ask = self.independence(node, targets, after)
+        else:
+            kind, targets = self.checked_targets(node, targets, before)
+            stated = [self.findings([item]) for item in after]
+            shown = [self.shown_findings(item, found) for item, found in zip(after, stated, strict=True)]
+            findings = (*(finding for found in stated for finding in found), *self.given)
+            conditions = ", ".join([*filter(None, shown), *(finding.text for finding in self.given)])
+            inside = " ".join(filter(None, [", ".join(labels), conditions and "| " + conditions]))
+            ask = Ask(kind, tuple(targets), findings, f"{node.text}({inside})")
+        self.asking = False
+        return ask
+
+    def shown_findings(self, item: Node, findings: Sequence[Finding]) -> str:
+        if next(self.runs_in(item), None):
+            return self.shown(item, ())
+        return ", ".join(finding.text for finding in findings)
+
+    def refuse_slash(self, items: Sequence[Node], has_bar: bool) -> None:
+        for item in items:
+            inner = [item, *item.parts] if item.kind == "compare" else [item]
+            for part in inner:
+                if part.kind != "product" or "/" not in part.operators or has_bar:
+                    continue
+                divisor = part.parts[part.operators.index("/") + 1]
+                try:
+                    mistaken = self.expression(divisor).type != "number"
+                except InvalidQuery:
+                    mistaken = (
+                        part.parts[0].kind != "number" and self.expression(part.parts[0]).type != "number"
+                    )
+                if mistaken:
+                    raise self.fault(divisor, "'/' divides", "For 'given', write the bar: P(a | b).")
+
+    def checked_targets(
+        self, node: Node, targets: list[Expression], items: Sequence[Node]
+    ) -> tuple[str, list[Expression]]:
+        kind = node.text
+        if not targets and kind != "MPE":
+            raise self.fault(node, "this run is empty")
+        if kind == "odds" or (kind == "P" and all(map(self.is_condition, targets))):
+            conditions = [self.as_condition(target, items[0]) for target in targets]
+            text = ", ".join(condition.text for condition in conditions)
+            return kind, [conditions[0] if len(conditions) == 1 else chain("and", conditions, text)]
+        if kind in ("E", "Var", "best") and len(targets) > 1:
+            raise self.fault(node, f"{kind} takes one thing before the bar", "Add several up with sum(…).")
+        if kind in ("E", "Var"):
+            return kind, [self.as_number(targets[0], items[0])]
+        if kind in ("MAP", "best"):
+            chosen = [self.variable(target, items[0]) for target in targets]
+            if kind == "best" and chosen[0] not in self.names.decisions:
+                raise self.fault(items[0], f"{targets[0].text} is not a decision")
+            if len(set(chosen)) < len(chosen):
+                raise self.fault(node, "a variable is named twice")
+        return "dist" if kind == "P" else kind, targets
+
+    def variable(self, expression: Expression, node: Node) -> int:
+        if not isinstance(expression, Reference):
+            raise self.fault(node, f"{expression.text} is not a variable")
+        return expression.variable
+
+    def independence(self, node: Node, targets: Sequence[Expression], after: Sequence[Node]) -> Ask:
+        if len(targets) != 2:
+            raise self.fault(node, "independent takes two variables", "Write: independent(a, b | c)")
+        for target in targets:
+            self.variable(target, node)
+        known = [one for item in after for one in self.spread(item, self.expression)]
+        known += [
+            InState(one.variable, (one.state,), one.text)
+            for one in self.given
+            if isinstance(one, Observation)
+        ]
+        if not all(isinstance(one, Reference | InState) for one in known) or any(
+            not isinstance(one, Observation) for one in self.given
+        ):
+            raise self.fault(node, "after its bar, independent takes only variables or their states")
+        conditions = " | " + ", ".join(one.text for one in known) if known else ""
+        text = f"independent({targets[0].text}, {targets[1].text}{conditions})"
+        return Ask("independent", tuple(targets), (), text, variables_in(*known))
+
+    def findings(self, items: Iterable[Node]) -> tuple[Finding, ...]:
+        found: list[Finding] = []
+        for item in items:
+            if item.kind == "call" and item.text == "do":
+                found += [one for part in item.parts for one in self.interventions(part)]
+            elif item.kind == "call" and item.text in parser.FINDINGS:
+                found.append(self.uncertain(item))
+            else:
+                found += [one for member in self.spread(item, self.condition) for one in self.split(member)]
+        return tuple(found)
+
+    def split(self, condition: Expression) -> list[Finding]:
+        """Each half of an `and` is a finding of its own, and a plain state needs no hidden table."""
+        if isinstance(condition, Apply) and condition.operator == "and" and len(condition.arguments) > 1:
+            return [finding for part in condition.arguments for finding in self.split(part)]
+        if isinstance(condition, Apply) and condition.operator == "=":
+            condition = self.as_state(condition)
+        if isinstance(condition, InState) and len(condition.states) == 1:
+            kind = Intervention if condition.variable in self.names.decisions else Observation
+            states, name = self.names.states[condition.variable], self.names.labels[condition.variable]
+            assert states is not None
+            return [
+                kind(condition.variable, condition.states[0], equation(name, states[condition.states[0]]))
+            ]
+        return [Condition(condition, condition.text)]
+
+    def as_state(self, equality: Apply) -> Expression:
+        """`K = balls` is one state too, though it takes a parameter to say which."""
+        variable, value = equality.arguments
+        states = self.states_of(variable)
+        if (
+            isinstance(variable, Reference)
+            and states
+            and isinstance(value, Constant)
+            and value.type == "number"
+        ):
+            position = states.find(fraction_text(Fraction(value.value)))
+            if position is not None:
+                return InState(variable.variable, (position,), equality.text)
+        return equality
+
+    def interventions(self, node: Node) -> list[Finding]:
+        found: list[Finding] = []
+        for member in self.spread(node, self.condition):
+            for one in self.split(member):
+                if not isinstance(one, Observation | Intervention):
+                    raise self.fault(
+                        node, "do sets a variable to one of its states", "Write: do(sprinkler = on)"
+                    )
+                found.append(Intervention(one.variable, one.state, f"do({one.text})"))
+        return found
+
+    def uncertain(self, node: Node) -> Uncertain:
+        usage = f"Write: {node.text}(variable, state = number, …), with a number for every state."
+        if len(node.parts) < 2:
+            raise self.fault(node, f"{node.text} takes a variable and a number for each state", usage)
+        subject = self.expression(node.parts[0])
+        variable, states = self.variable(subject, node.parts[0]), self.states_of(subject)
+        assert isinstance(subject, Reference) and states is not None
+        weights: dict[int, Node] = {}
+        for part in node.parts[1:]:
+            if part.kind != "compare" or part.text != "=":
+                raise self.fault(part, "expected a state, '=' and a number", usage)
+            position = self.in_state(subject, part.parts[0].text, part).states[0]
+            if weights.setdefault(position, part.parts[1]) is not part.parts[1]:
+                raise self.fault(part, f"'{states[position]}' is given twice")
+        if len(weights) < len(states):
+            missing = next(state for position, state in enumerate(states) if position not in weights)
+            raise self.fault(node, f"{node.text} has no number for '{missing}'", usage)
+        values = numbers.concatenate([self.constant(weights[position]) for position in range(len(states))])
+        texts = [self.number(weights[position]).text for position in range(len(states))]
+        if (numbers.sign(values) < 0).any() or not numbers.sign(values).any():
+            raise self.fault(node, f"the numbers of {node.text} cannot be negative, or all 0")
+        if node.text == "jeffrey":
+            try:
+                values, _ = check_rows(
+                    values, lambda _: RowPlace("jeffrey", locate(self.text, node.at), texts)
+                )
+            except InvalidNetwork as error:
+                raise InvalidQuery(
+                    error.message, error.where, "For mere weights, use likelihood(…)."
+                ) from None
+        pairs = ", ".join(f"{quoted(state)} = {text}" for state, text in zip(states, texts, strict=True))
+        return Uncertain(variable, values, node.text == "jeffrey", f"{node.text}({subject.text}, {pairs})")

@@ -1,0 +1,483 @@
+"""Giving a parsed text its meaning: names become variables and numbers, and types are checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import islice, pairwise, product
+
+from bnkit import limits
+from bnkit.engine.numbers import Numbers
+from bnkit.engine.rational import Rational
+from bnkit.errors import Error, listing, nearest
+from bnkit.language import parser
+from bnkit.language.evaluate import NO_VARIABLES, Undefined, evaluate
+from bnkit.language.names import Names, equation, instance_name, quoted
+from bnkit.language.syntax import Node, fault
+from bnkit.model.expression import (
+    Apply,
+    Constant,
+    Expression,
+    InState,
+    Lookup,
+    Reference,
+    Type,
+    leaves,
+    variables_in,
+)
+from bnkit.model.literals import literal, number_text
+from bnkit.model.states import States
+
+_LEAVES = ("name", "quoted", "number")
+_EVENT_PARTS = 1_000_000
+
+
+class Resolver:
+    """Resolves the nodes of one text. `indices` are the values of a repeat's indices."""
+
+    def __init__(
+        self, text: str, names: Names, indices: Mapping[str, int] = {}, within: tuple[str, ...] = ()
+    ) -> None:
+        self.text, self.names, self.indices, self.within = text, names, indices, within
+        # While a run such as `toss(1..6)` is being spread out: which of its members is meant, of how many.
+        self.member: tuple[int, int] | None = None
+        self.runs: dict[int, list[tuple[int, ...]]] = {}
+
+    def root(self) -> Node:
+        return parser.parse(self.text, self.names, self.indices)
+
+    def fault(self, node: Node, message: str, fix: str = "") -> Error:
+        return fault(self.text, node.at, message, fix)
+
+    # Types
+
+    def number(self, node: Node) -> Expression:
+        return self.as_number(self.expression(node), node)
+
+    def condition(self, node: Node) -> Expression:
+        return self.as_condition(self.expression(node), node)
+
+    def as_number(self, expression: Expression, node: Node) -> Expression:
+        if expression.type == "number":
+            return expression
+        if not self.is_condition(expression):
+            raise self.fault(node, f"{expression.text} is not a number", "Compare it with one of its states.")
+        bare = node.kind in ("name", "quoted", "state") and not isinstance(expression, Reference)
+        text = f"({expression.text})" if bare and " = " in expression.text else expression.text
+        return Apply("number", (self.as_condition(expression, node),), "number", text)
+
+    def is_condition(self, expression: Expression) -> bool:
+        states = self.states_of(expression)
+        return expression.type == "condition" or (states is not None and states.yes is not None)
+
+    def as_condition(self, expression: Expression, node: Node) -> Expression:
+        states = self.states_of(expression)
+        if isinstance(expression, Reference) and states is not None and states.yes is not None:
+            return InState(expression.variable, (states.yes,), expression.text)
+        if expression.type == "condition":
+            return expression
+        if isinstance(expression, Reference):
+            example = f"Say which state, as in {expression.text} = {quoted(states[0]) if states else 1}."
+            raise self.fault(node, f"{expression.text} is a variable, not a condition", example)
+        fix = "Compare it with something: x = 3 or x = 4, or x in {3, 4}."
+        raise self.fault(node, f"{expression.text} is a {expression.type}, not a condition", fix)
+
+    def states_of(self, expression: Expression) -> States | None:
+        return self.names.states[expression.variable] if isinstance(expression, Reference) else None
+
+    # Constants
+
+    def constant(self, node: Node) -> Numbers:
+        expression = self.number(node)
+        if variables_in(expression):
+            raise self.fault(node, f"{expression.text} depends on a variable; only parameters can stand here")
+        try:
+            value: Numbers = evaluate(expression, NO_VARIABLES)
+        except Undefined as undefined:
+            raise self.fault(node, f"{expression.text} {undefined.problem}") from None
+        return value
+
+    def exact(self, node: Node) -> Fraction:
+        if node.kind == "name" and node.text in self.indices:
+            return Fraction(self.indices[node.text])
+        if node.kind == "number" and (number := literal(node.text)):
+            return number.value
+        if node.kind == "sum":
+            # Indices such as `t - 1` are worked out once for each instance, so they skip the arrays.
+            signs = [1, *(1 if sign == "+" else -1 for sign in node.operators)]
+            return sum(
+                (sign * self.exact(part) for sign, part in zip(signs, node.parts, strict=True)), Fraction()
+            )
+        value = self.constant(node)
+        if not isinstance(value, Rational):
+            raise self.fault(node, "this must be an exact number", "Round it with floor or ceil.")
+        return value.fractions()[0]
+
+    def whole(self, node: Node) -> int:
+        value = self.exact(node)
+        if value.denominator != 1:
+            raise self.fault(node, f"an index must be a whole number, not {number_text(value)}")
+        limits.require(abs(value.numerator), 10**15, "as an index")
+        return value.numerator
+
+    def whole_range(self, node: Node) -> range:
+        if node.kind != "range":
+            only = self.whole(node)
+            return range(only, only + 1)
+        first, last, step = (*map(self.whole, node.parts), 1)[:3]
+        if step <= 0:
+            raise self.fault(node.parts[2], "a range's step must be above 0")
+        limits.require((last - first) // step + 1, limits.VARIABLES, "members in one range")
+        return range(first, last + 1, step)
+
+    # Runs
+
+    def members(self, node: Node) -> list[tuple[int, ...]]:
+        """The indices of each instance that `draw(1..3)` stands for."""
+        if node.at not in self.runs:
+            outer, self.member = self.member, None
+            ranges = [self.whole_range(part) for part in node.parts]
+            self.member, count = outer, 1
+            for one in ranges:
+                count *= len(one)
+            limits.require(count, limits.VARIABLES, "members in one run")
+            self.runs[node.at] = list(product(*ranges))
+        return self.runs[node.at]
+
+    def runs_in(self, node: Node) -> Iterator[Node]:
+        if node.kind == "list" or (
+            node.kind == "instance" and any(one.kind == "range" for one in node.parts)
+        ):
+            yield node
+        elif node.kind == "compare" and node.operators[-1].endswith("in"):
+            yield from (run for part in node.parts[:-1] for run in self.runs_in(part))
+        elif node.kind != "call" or node.text in parser.FUNCTIONS:
+            yield from (run for part in node.parts for run in self.runs_in(part))
+
+    def spread(self, node: Node, resolve: Callable[[Node], Expression]) -> list[Expression]:
+        """One expression for each member of the node's runs, which go in step; just one if it has none."""
+        lengths = {len(run.parts if run.kind == "list" else self.members(run)) for run in self.runs_in(node)}
+        if len(lengths) > 1:
+            sizes = " and ".join(map(str, sorted(lengths)))
+            raise self.fault(node, f"these runs and lists must be equally long, not {sizes}")
+        outer, count, found = self.member, max(lengths, default=1), []
+        for position in range(count):
+            self.member = (position, count) if lengths else None
+            found.append(resolve(node))
+        self.member = outer
+        return found
+
+    def shown(self, node: Node, members: Sequence[Expression]) -> str:
+        """A run as it was typed, not member by member."""
+        if next(self.runs_in(node), None) is None:
+            return members[0].text
+        end, depth = node.at, 0
+        while end < len(self.text) and (depth or self.text[end] not in ",|)"):
+            depth += (self.text[end] in "([{") - (self.text[end] in ")]}")
+            end += 1
+        return self.text[node.at : end].strip()
+
+    # Nodes
+
+    def expression(self, node: Node) -> Expression:
+        if node.kind in ("compare", "state") and self.member is None and next(self.runs_in(node), None):
+            members = self.spread(node, self.condition)
+            return chain("and", members, " and ".join(member.text for member in members))
+        resolve: Callable[[Node], Expression] | None = getattr(
+            self, "on_" + node.kind.replace("^", "power"), None
+        )
+        if resolve is None:
+            places = {"set": "after 'in'", "range": "after 'in' or as an index", "bar": "in a question"}
+            raise self.fault(node, f"a {node.kind} can only stand {places[node.kind]}")
+        return resolve(node)
+
+    def on_number(self, node: Node) -> Expression:
+        number = literal(node.text)
+        assert number
+        return Constant(number.value, "number", node.text.strip())
+
+    def on_name(self, node: Node) -> Expression:
+        if node.text in self.indices:
+            return Constant(Fraction(self.indices[node.text]), "number", str(self.indices[node.text]))
+        names = self.names
+        # An exactly spelt state comes before a loosely spelt name.
+        state_first = node.text in names.words.exact and node.text not in names.declared.exact
+        if not state_first and (matches := names.declared.matches(node.text)):
+            return self.declared(self.only(matches, node), node)
+        if matches := names.words.matches(node.text):
+            pairs = [(variable, state) for state in matches for variable in names.owners[state]]
+            if len(pairs) > 1:
+                readings = listing((equation(names.labels[one], state) for one, state in pairs), 4)
+                raise self.fault(
+                    node, f"'{node.text}' is a state of several variables", f"Say which: {readings}"
+                )
+            return self.in_state(self.reference(pairs[0][0]), pairs[0][1], node)
+        if literal(node.text):
+            return self.on_number(node)
+        if names.repeats.matches(node.text):
+            raise self.fault(node, f"'{node.text}' is a repeat", f"Give it an index, as in {node.text}(1).")
+        known = [*self.indices, *names.declared.exact, *names.words.exact]
+        raise self.fault(node, f"unknown name '{node.text}'", nearest(node.text, known, "Known names"))
+
+    on_quoted = on_name
+
+    def only(self, matches: Sequence[str], node: Node) -> str:
+        if len(matches) > 1:
+            raise self.fault(node, f"'{node.text}' could be {' or '.join(matches)}", "Spell it exactly.")
+        return matches[0]
+
+    def declared(self, name: str, node: Node) -> Expression:
+        names = self.names
+        if name in names.variables:
+            return self.reference(names.variables[name])
+        if name in names.parameters:
+            return constant_of(names.parameters[name], quoted(name))
+        if name in names.utilities:
+            return replace(names.utilities[name], text=quoted(name))
+        if name in self.within:
+            raise self.fault(node, "events defined by each other: " + " → ".join([*self.within, name]))
+        limits.require(len(self.within), limits.NESTING // 2, "events inside each other")
+        if (None, name) not in names.remembered:
+            inner = Resolver(names.events[name], names, within=(*self.within, name))
+            event = inner.condition(inner.root())
+            limits.require(_parts(event), _EVENT_PARTS, "parts in one event")
+            names.remembered[None, name] = Apply("and", (event,), "condition", quoted(name))
+        found: Expression = names.remembered[None, name]
+        return found
+
+    def reference(self, variable: int) -> Reference:
+        states = self.names.states[variable]
+        numeric = states is None or states.values is not None
+        return Reference(variable, "number" if numeric else "word", quoted(self.names.labels[variable]))
+
+    def on_instance(self, node: Node) -> Expression:
+        stem = self.only(self.names.repeats.matches(node.text), node)
+        if not any(part.kind == "range" for part in node.parts):
+            indices = tuple(map(self.whole, node.parts))
+        elif self.member is None:
+            raise self.fault(node, "this is a run of several variables", "Put it in count, sum, any or all.")
+        else:
+            indices = self.members(node)[self.member[0]]
+        name = instance_name(stem, indices)
+        if name not in self.names.variables and name not in self.names.utilities:
+            own = [one for one in self.names.declared.exact if one.startswith(stem + "(")]
+            raise self.fault(node, f"there is no {name}", f"The repeat runs from {own[0]} to {own[-1]}.")
+        return self.declared(name, node)
+
+    def on_list(self, node: Node) -> Expression:
+        if self.member is None:
+            raise self.fault(node, "a list can only be compared with a run", "Write: x(1..2) = [yes, no]")
+        return self.expression(self.picked(node))
+
+    def picked(self, node: Node) -> Node:
+        return node.parts[self.member[0]] if node.kind == "list" and self.member else node
+
+    def on_state(self, node: Node) -> Expression:
+        return self.equal(node.parts[0], Node("quoted", node.text, (), node.at), "=", as_state=True)
+
+    def in_state(self, variable: Reference, state: str, node: Node) -> InState:
+        states, name = self.states_of(variable), self.names.labels[variable.variable]
+        position = states.find(state) if states else None
+        if states is None or position is None:
+            raise self.fault(
+                node, f"{name} has no state '{state}'", nearest(state, states or (), "Its states")
+            )
+        return InState(variable.variable, (position,), equation(name, states[position]))
+
+    def on_group(self, node: Node) -> Expression:
+        if len(node.parts) == 1:
+            inner = self.expression(node.parts[0])
+            return replace(inner, text=f"({inner.text})") if isinstance(inner, Apply | InState) else inner
+        parts = [self.condition(part) for part in node.parts]
+        if not parts:
+            raise self.fault(node, "these brackets are empty")
+        return chain("and", parts, f"({', '.join(part.text for part in parts)})")
+
+    def on_and(self, node: Node) -> Expression:
+        parts = [self.condition(part) for part in node.parts]
+        return chain(node.kind, parts, f" {node.kind} ".join(part.text for part in parts))
+
+    on_or = on_and
+
+    def on_not(self, node: Node) -> Expression:
+        inner = self.condition(node.parts[0])
+        return self.negated(inner, f"not {inner.text}")
+
+    def negated(self, condition: Expression, text: str) -> Expression:
+        if isinstance(condition, InState) and len(condition.states) == 1:
+            states = self.names.states[condition.variable]
+            if states is not None and len(states) == 2:
+                return InState(condition.variable, (1 - condition.states[0],), text)
+        return Apply("not", (condition,), "condition", text)
+
+    def on_minus(self, node: Node) -> Expression:
+        inner = self.number(node.parts[0])
+        return Apply("minus", (inner,), "number", f"-{inner.text}")
+
+    def on_power(self, node: Node) -> Expression:
+        base, exponent = map(self.number, node.parts)
+        return Apply("^", (base, exponent), "number", f"{base.text}^{exponent.text}")
+
+    def on_sum(self, node: Node) -> Expression:
+        """Also a product. Both stay flat however long they are, so nothing recurses once for each term."""
+        first, *rest = map(self.number, node.parts)
+        signed = list(zip(node.operators, rest, strict=True))
+        text = " ".join([first.text, *(f"{sign} {part.text}" for sign, part in signed)])
+        if len(rest) == 1:
+            return Apply(node.text, (first, rest[0]), "number", text)
+        limits.require(node.operators.count("mod"), limits.NESTING, "uses of mod in a row")
+        terms = [first]
+        for sign, part in signed:
+            if sign == "mod":
+                terms = [Apply("mod", (chain("*", terms, ""), part), "number")]
+            elif sign in "-/":
+                terms.append(
+                    Apply(sign, (Constant(Fraction(sign == "/"), "number"), part), "number", part.text)
+                )
+            else:
+                terms.append(part)
+        return chain("+" if node.kind == "sum" else "*", terms, text)
+
+    on_product = on_sum
+
+    def on_if(self, node: Node, branch: Callable[[Node], Expression] | None = None) -> Expression:
+        condition = self.condition(node.parts[0])
+        then, otherwise = map(branch or self.expression, node.parts[1:])
+        if self.is_condition(then) and self.is_condition(otherwise):
+            then, otherwise = self.as_condition(then, node), self.as_condition(otherwise, node)
+        elif then.type != "word" or otherwise.type != "word":
+            then, otherwise = self.as_number(then, node.parts[1]), self.as_number(otherwise, node.parts[2])
+        text = f"{then.text} if {condition.text} else {otherwise.text}"
+        return Apply("if", (condition, then, otherwise), then.type, text)
+
+    def on_call(self, node: Node) -> Expression:
+        name = node.text
+        if name in parser.AGGREGATES:
+            resolve = self.condition if name in ("count", "any", "all") else self.number
+            groups = [self.spread(part, resolve) for part in node.parts]
+            members = [member for group in groups for member in group]
+            text = f"{name}({', '.join(map(self.shown, node.parts, groups))})"
+            if not node.parts or (not members and name in ("min", "max")):
+                raise self.fault(node, f"{name} needs at least one argument")
+            if name == "count":
+                members = [Apply("number", (member,), "number", member.text) for member in members]
+            return chain({"count": "+", "sum": "+", "any": "or", "all": "and"}.get(name, name), members, text)
+        if name in parser.FUNCTIONS:
+            if len(node.parts) != parser.FUNCTIONS[name]:
+                raise self.fault(
+                    node, f"{name} takes {parser.FUNCTIONS[name]} argument(s), not {len(node.parts)}"
+                )
+            arguments = tuple(map(self.number, node.parts))
+            return Apply(name, arguments, "number", f"{name}({', '.join(one.text for one in arguments)})")
+        if name in parser.FINDINGS:
+            raise self.fault(node, f"{name}(…) can only stand by itself after the bar of a question")
+        if name in parser.QUESTIONS:
+            raise self.fault(
+                node, f"{name}(…) is a question, and cannot stand inside a formula or a question"
+            )
+        known = [*parser.BUILT_IN.values(), *self.names.repeats.exact]
+        raise self.fault(node, f"unknown function or repeat '{name}'", nearest(name, known))
+
+    # Comparisons
+
+    def on_compare(self, node: Node) -> Expression:
+        links = []
+        for sign, (left, right) in zip(node.operators, pairwise(map(self.picked, node.parts)), strict=True):
+            if sign in ("=", "!="):
+                links.append(self.equal(left, right, sign))
+            elif sign.endswith("in"):
+                links.append(self.among(left, right, sign))
+            else:
+                a, b = self.number(left), self.number(right)
+                links.append(Apply(sign, (a, b), "condition", f"{a.text} {sign} {b.text}"))
+        return links[0] if len(links) == 1 else chain("and", links, " and ".join(link.text for link in links))
+
+    def equal(self, left: Node, right: Node, sign: str, as_state: bool = False) -> Expression:
+        if left.kind in _LEAVES and not self.means_something(left) and self.means_something(right):
+            left, right = right, left
+        a = self.expression(left)
+        states = self.states_of(a)
+        if right.kind in _LEAVES and right.text not in self.indices:
+            a_state = states is not None and states.find(right.text) is not None
+            misspelt = a.type == "word" and (as_state or not self.means_something(right, exactly=True))
+            if isinstance(a, Reference) and (
+                a_state or (misspelt and not self.names.declared.matches(right.text))
+            ):
+                same = self.in_state(a, right.text, right)
+                return same if sign == "=" else self.negated(same, same.text.replace(" = ", " != ", 1))
+            if a.type == "condition" and right.text.casefold() in ("yes", "no", "true", "false"):
+                text = f"{a.text} {sign} {right.text}"
+                holds = (right.text.casefold() in ("yes", "true")) == (sign == "=")
+                return replace(a, text=text) if holds else self.negated(a, text)
+        b = self.expression(right)
+        if a.type == "word" or b.type == "word":
+            a, b = self.as_words(a, b, left)
+        else:
+            a, b = self.as_number(a, left), self.as_number(b, right)
+        return Apply(sign, (a, b), "condition", f"{a.text} {sign} {b.text}")
+
+    def means_something(self, node: Node, exactly: bool = False) -> bool:
+        """Whether the node is more than a bare state or number."""
+        if node.kind not in _LEAVES:
+            return True
+        declared = self.names.declared
+        known = node.text in declared.exact or (not exactly and node.text not in self.names.words.exact)
+        return node.text in self.indices or (
+            node.kind != "number" and known and bool(declared.matches(node.text))
+        )
+
+    def as_words(self, a: Expression, b: Expression, node: Node) -> tuple[Expression, Expression]:
+        first, second = self.states_of(a), self.states_of(b)
+        if first is not None and second is not None and not set(first).isdisjoint(second):
+            return replace(a, type="word"), replace(b, type="word")
+        if self.is_condition(a) and self.is_condition(b):
+            return self.as_condition(a, node), self.as_condition(b, node)
+        if first is not None and second is not None:
+            fix = f"{a.text} has {listing(first, 6)}; {b.text} has {listing(second, 6)}."
+            raise self.fault(node, f"{a.text} and {b.text} share no state", fix)
+        if a.type != b.type:
+            return self.as_number(a, node), self.as_number(b, node)
+        return a, b
+
+    def among(self, left: Node, right: Node, sign: str) -> Expression:
+        if right.kind == "range":
+            value, (first, last, *step) = self.number(left), map(self.number, right.parts)
+            text = f"{first.text}..{last.text}" + "".join(f" by {one.text}" for one in step)
+            tests = [Apply("<=", pair, "condition") for pair in ((first, value), (value, last))]
+            for size in step:
+                rest = Apply("mod", (Apply("-", (value, first), "number"), size), "number")
+                tests.append(Apply("=", (rest, Constant(Fraction(0), "number")), "condition"))
+            inside = chain("and", tests, "")
+        elif right.kind in ("set", "list", "group") and right.parts:
+            value, tests = self.expression(left), [self.equal(left, part, "=") for part in right.parts]
+            text = "{" + ", ".join(test.text.rpartition(" = ")[2] for test in tests) + "}"
+            inside = chain("or", tests, "")
+            if isinstance(value, Reference) and all(isinstance(test, InState) for test in tests):
+                positions = {state for test in tests if isinstance(test, InState) for state in test.states}
+                inside = InState(value.variable, tuple(sorted(positions)))
+        else:
+            raise self.fault(right, f"'{sign}' needs a set or a range", "Write: x in {a, b} or x in 1..3")
+        text = f"{value.text} {sign} {text}"
+        return replace(inside, text=text) if sign == "in" else self.negated(inside, text)
+
+
+def chain(operator: str, members: Sequence[Expression], text: str) -> Expression:
+    """An operator over any number of members; with none, the value that changes nothing."""
+    kind: Type = "condition" if operator in ("and", "or") else "number"
+    if not members:
+        return Constant(operator == "and" if kind == "condition" else Fraction(0), kind, text)
+    return Apply(operator, tuple(members), kind, text)
+
+
+def constant_of(value: Numbers, text: str = "") -> Expression:
+    return (
+        Constant(value.fractions()[0], "number", text)
+        if isinstance(value, Rational)
+        else Lookup((), value, text)
+    )
+
+
+def _parts(expression: Expression) -> int:
+    """Events that each use the one before twice would double in size, so count no further than the limit."""
+    return sum(1 for _ in islice(leaves(expression), _EVENT_PARTS + 1))

@@ -1,0 +1,115 @@
+"""Finding where a name ends. Names may hold spaces and punctuation, so only the declared ones can tell."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+
+from bnkit.language.names import OPERATOR_WORDS, Names
+from bnkit.language.syntax import Node, fault
+from bnkit.model.literals import UNSIGNED, literal
+from bnkit.model.states import States
+
+_PIECE = re.compile(r"[\w\u0300-\u036f]+|\S")
+_SPACE = re.compile(r"\s*")
+_NUMBER = re.compile(rf"{UNSIGNED}(?: *%)?(?!\w)")
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"|“([^”]*)”')
+_UNKNOWN = re.compile(rf"\w+(?: +(?!(?:{'|'.join(OPERATOR_WORDS)})\b)\w+)*")
+_SIGN = re.compile(r"<=|>=|==|!=|&&|\*\*|\.\.(?!\.)|not\s+in\b|\w+|\S")
+_SPELT = {"==": "=", "≠": "!=", "≤": "<=", "≥": ">=", "&": "and", "&&": "and", "∧": "and", "∨": "or"}
+_SPELT |= {"¬": "not", "−": "-", "×": "*", "**": "^", "∈": "in", "∣": "|"}
+
+
+class Scanner:
+    """A position in a text. With `loose`, letter case and Unicode form are ignored."""
+
+    def __init__(self, text: str, names: Names, extra: Collection[str], loose: bool) -> None:
+        self.text, self.names, self.extra, self.loose = text, names, extra, loose
+        self.at = 0
+        self.move_to(0)
+
+    def move_to(self, end: int) -> None:
+        space = _SPACE.match(self.text, end)
+        assert space
+        self.spaced, self.at = space.end() > end, space.end()
+        sign = _SIGN.match(self.text, self.at)
+        spelt = " ".join(sign[0].split()) if sign else ""
+        spelt = spelt.lower() if self.loose else spelt
+        self.sign, self.sign_end = _SPELT.get(spelt, spelt), sign.end() if sign else self.at
+
+    def take(self, *signs: str) -> str:
+        """Pass the next sign or word if it is one of these, and return it; else return nothing."""
+        sign = self.sign
+        if sign not in signs:
+            return ""
+        self.move_to(self.sign_end)
+        return sign
+
+    def longest(self, known: Callable[[str], bool], limit: int) -> int:
+        """Where the longest known name that starts here ends; 0 if there is none."""
+        stop = self.at + (limit * 2 + 4 if self.loose else limit) + 1
+        ends = [piece.end() for piece in _PIECE.finditer(self.text, self.at, stop)]
+        for end in reversed(ends):
+            name = self.text[self.at : end]
+            if (end < stop or end == len(self.text)) and name not in OPERATOR_WORDS and known(name):
+                return end
+        return 0
+
+    def name_end(self) -> int:
+        names = self.names
+        limit = max(names.declared.longest, names.words.longest, *map(len, self.extra))
+        if self.loose:
+            return self.longest(
+                lambda name: bool(
+                    name in self.extra or names.declared.matches(name) or names.words.matches(name)
+                ),
+                limit,
+            )
+        return self.longest(
+            lambda name: name in names.declared.exact or name in names.words.exact or name in self.extra,
+            limit,
+        )
+
+    def repeat_end(self) -> int:
+        """Where the name of a repeat ends, if one stands here with its opening bracket."""
+        repeats, start = self.names.repeats, self.at
+
+        def opens(name: str) -> bool:
+            known = repeats.matches(name) if self.loose else name in repeats.exact
+            return bool(known) and self.text.startswith("(", start + len(name))
+
+        return self.longest(opens, repeats.longest) if repeats.exact else 0
+
+    def state_end(self, states: States | None) -> int:
+        """Where the longest of these states that starts here ends."""
+        if states is None:
+            return self.number_end()
+
+        def known(name: str) -> bool:
+            loosely = self.loose or ("," not in name and literal(name))
+            return name in states.positions or bool(loosely and states.find(name) is not None)
+
+        numeric = self.number_end() if states.values is not None else 0
+        return max(numeric, self.longest(known, max(map(len, states.positions), default=0)))
+
+    def number_end(self) -> int:
+        match = _NUMBER.match(self.text, self.at)
+        return match.end() if match else 0
+
+    def unknown_end(self) -> int:
+        """Where the words that start here end, for an error that has to name them."""
+        match = _UNKNOWN.match(self.text, self.at)
+        return match.end() if match and self.sign not in OPERATOR_WORDS else 0
+
+    def leaf(self, kind: str, end: int) -> Node:
+        node = Node(kind, self.text[self.at : end], (), self.at)
+        self.move_to(end)
+        return node
+
+    def quoted(self) -> Node | None:
+        if self.sign not in ('"', "“"):
+            return None
+        match = _QUOTED.match(self.text, self.at)
+        if not match:
+            raise fault(self.text, self.at, "this quote is never closed")
+        return self.leaf("quoted", match.end())._replace(text=match[2] or (match[1] or "").replace('""', '"'))

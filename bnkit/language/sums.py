@@ -1,0 +1,78 @@
+"""The rule that a row sums to 1, for every format. A row is rescaled only where rounding explains the gap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from bnkit.engine import numbers
+from bnkit.engine.numbers import Numbers
+from bnkit.engine.rational import Array, Rational
+from bnkit.errors import Error, InvalidNetwork, Location, raise_all
+from bnkit.language.keys import MOST_REPORTED
+from bnkit.model.literals import literal, number_text
+
+SLACK = 1e-6
+_WORTH_A_NOTE = Fraction(1, 10_000)
+
+
+class RowPlace(NamedTuple):
+    """How to speak of one row: `witness, row Green`, where it stands, and its cells as they were written."""
+
+    label: str
+    where: Location | None
+    cells: Sequence[str]
+
+
+def rounding_explains(gap: Fraction, cells: Iterable[str], slack: float) -> bool:
+    if gap < Fraction(repr(slack)):
+        return True
+    places = [number.places for number in map(literal, cells) if number and number.places is not None]
+    return bool(places) and gap <= Fraction(1, 100) and gap < Fraction(len(places), 2 * 10 ** max(places))
+
+
+def shown(value: Numbers) -> str:
+    text = number_text(value.fractions()[0]) if isinstance(value, Rational) else ""
+    return text if 0 < len(text) < 20 else f"{numbers.floats(value).item():.10g}"
+
+
+def check_rows(
+    cells: Numbers, place: Callable[[tuple[int, ...]], RowPlace], slack: float = SLACK
+) -> tuple[Numbers, list[str]]:
+    """The rows, along the last axis, scaled to sum to 1, and a note on each that moved by much."""
+    errors: list[Error] = []
+    notes: list[str] = []
+    negative = numbers.sign(cells) < 0
+    for index in _marked(negative)[:MOST_REPORTED]:
+        row = place(index[:-1])
+        problem = f"{row.label}: has the negative probability {shown(numbers.pick(cells, index))}"
+        fix = "The other cells add up to more than 1." if "rest" in row.cells or len(row.cells) == 1 else ""
+        errors.append(InvalidNetwork(problem, row.where, fix or "A probability lies between 0 and 1."))
+    totals = numbers.total(cells, -1)
+    gaps = numbers.subtract(totals, numbers.ONE)
+    for index in _marked((np.abs(numbers.floats(gaps)) > slack * 0.99) & ~negative.any(-1, keepdims=True)):
+        row, gap, total = place(index[:-1]), numbers.pick(gaps, index), shown(numbers.pick(totals, index))
+        size = abs(
+            gap.fractions()[0] if isinstance(gap, Rational) else Fraction(min(numbers.floats(gap).item(), 1))
+        )
+        if not rounding_explains(size, row.cells, slack):
+            percent = abs(numbers.floats(gap).item() - 99) < 1
+            fix = (
+                "Write percentages with a sign: 80%."
+                if percent
+                else "Mend a number, or write 'rest' for one."
+            )
+            errors.append(InvalidNetwork(f"{row.label}: sums to {total}, not 1", row.where, fix))
+            if len(errors) >= MOST_REPORTED:
+                break
+        elif size > _WORTH_A_NOTE:
+            notes.append(f"{row.label}: sums to {total}; rescaled")
+    raise_all(errors)
+    return numbers.divide(cells, totals) if numbers.sign(gaps).any() else cells, notes
+
+
+def _marked(where: Array) -> list[tuple[int, ...]]:
+    return list(map(tuple, np.argwhere(where).tolist())) if where.any() else []

@@ -1,0 +1,170 @@
+"""One variable's table, from whichever kind of rule defines it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bnkit import limits
+from bnkit.engine import numbers, table
+from bnkit.engine.numbers import Numbers
+from bnkit.engine.rational import Array
+from bnkit.engine.table import SAFE, Choices, Table
+from bnkit.errors import InvalidNetwork, listing
+from bnkit.language.evaluate import EVERYWHERE, evaluate, forbid, full_grid, require_table
+from bnkit.language.formulas import REST, plain_decimal
+from bnkit.language.gates import gate_table
+from bnkit.language.keys import key_text, row_owners
+from bnkit.language.lower import classify
+from bnkit.language.rows import Context, placed_cells, row_numbers
+from bnkit.language.sums import RowPlace, check_rows
+from bnkit.model.literals import literal
+from bnkit.model.scenario import Dense, KeyedRows, Noisy, OneRow, Row, Rule, Value, Weight
+from bnkit.model.states import States
+from bnkit.model.text import locate
+
+
+class Built(NamedTuple):
+    """Inputs are numbered as in the context. `notes` tell of rescaled rows."""
+
+    states: States
+    inputs: Sequence[int]
+    table: Table
+    notes: Sequence[str] = ()
+
+
+def build_table(context: Context, rule: Rule, keyed: int) -> Built:
+    """`keyed` is how many of the parents were listed in `given`."""
+    if isinstance(rule, Value):
+        return _value(context, rule.formula)
+    states = context.states
+    assert states is not None
+    if isinstance(rule, Weight):
+        return _weight(context, states, rule.formula)
+    if isinstance(rule, Noisy):
+        return Built(states, *gate_table(context, states, rule))
+    if isinstance(rule, Dense):
+        return _dense(context, states, rule)
+    rows, labels, owners = written_rows(context, rule, keyed)
+    plain = _plain_floats(context, states, rows) if owners.ndim == len(context.parents) else None
+    if plain is not None:
+        require_table((*owners.shape, len(states)))
+        exact = partial(_exact_cells, context, rows, labels, owners)
+        return Built(states, range(owners.ndim), Table(plain[owners], exact))
+    inputs, cells, notes = row_numbers(context, rows, labels, owners)
+    return Built(states, inputs, table.of_numbers(cells), notes)
+
+
+def written_rows(
+    context: Context, rule: OneRow | KeyedRows, keyed: int
+) -> tuple[list[Row], list[str], Array]:
+    """The rows, how to speak of each, and which applies to each combination of the keyed parents."""
+    if isinstance(rule, OneRow):
+        return [rule.row], [context.name], np.zeros((), np.intp)
+    keys = [key for key, _ in rule.rows]
+    if not keyed:
+        raise InvalidNetwork(f"{context.name}: keyed rows need at least one parent", locate(keys))
+    owners = row_owners(context.name, keys, context.parents[:keyed], context.lowering.known[:keyed])
+    return [row for _, row in rule.rows], [f"{context.name}, row {key_text(key)}" for key in keys], owners
+
+
+def _plain_floats(context: Context, states: States, rows: Sequence[Row]) -> Array | None:
+    """The short way for rows of plain numbers that plainly sum to 1. All doubt is left to `row_numbers`."""
+    if any(formula is not REST for formula in context.formulas.values()) or len(states) > 10_000:
+        return None
+    lines, width = [], len(states)
+    for row in rows:
+        line = list(map(plain_decimal, row)) if isinstance(row, tuple) and len(row) == width else [None]
+        if None in line:
+            try:
+                cells = {at: literal(text) for at, text in placed_cells(row, states, "").items()}
+            except InvalidNetwork:
+                return None
+            known = {position: cell.value for position, cell in cells.items() if cell}
+            rests = [1 - min(cells)] if isinstance(row, str) else cells.keys() - known.keys()
+            known |= dict.fromkeys(rests, 1 - sum(known.values()))  # type: ignore[arg-type]
+            if len(rests) > 1 or any(value and not SAFE < value <= 1 for value in known.values()):
+                return None
+            line = [float(known.get(position, 0)) for position in range(width)]
+        total: float = sum(line)  # type: ignore[arg-type]
+        if abs(total - 1) > 5e-7:
+            return None
+        lines.append(line if abs(total - 1) < 1e-15 else [cell / total for cell in line])  # type: ignore[operator]
+    return np.array(lines)
+
+
+def _exact_cells(context: Context, rows: Sequence[Row], labels: Sequence[str], owners: Array) -> Numbers:
+    return row_numbers(context, rows, labels, owners)[1]
+
+
+def _dense(context: Context, states: States, rule: Dense) -> Built:
+    cells, parents = rule.cells, context.lowering.known[: len(context.parents)]
+    require_shape(context, cells, (*map(len, parents), len(states)))
+    notes: list[str] = []
+    if cells.min() < 0 or np.abs(cells.sum(-1) - 1).max() > rule.slack * 0.99:
+
+        def place(index: tuple[int, ...]) -> RowPlace:
+            label = context.label({at: parents[at][state] for at, state in enumerate(index)}, len(index))
+            written = [np.format_float_positional(cell, trim="-") for cell in cells[index]]
+            return RowPlace(label, locate(context.name), written)
+
+        notes = check_rows(table.decimals(cells), place, rule.slack)[1]
+    return Built(states, range(len(parents)), table.of_decimals(cells), notes)
+
+
+def require_shape(context: Context, cells: Array, shape: tuple[int, ...]) -> None:
+    if cells.shape != shape or not np.isfinite(cells).all():
+        problem = (
+            f"has the shape {cells.shape}, not {shape}" if cells.shape != shape else "holds NaN or infinity"
+        )
+        raise InvalidNetwork(f"{context.name}: its table {problem}", locate(context.name))
+
+
+def _value(context: Context, text: str) -> Built:
+    formula = context.lowering.shrink(context.formulas["value", text])
+    inputs = context.inputs_for([formula])
+    grid = full_grid(inputs, context.lowering.states)
+    with context.naming(grid, text):
+        taken, choices = classify(evaluate(formula, grid), formula)
+        states = context.states or taken
+        if states is not taken:
+            positions = _positions(taken, states, formula.type == "condition")
+            outside = np.broadcast_to(positions[choices] < 0, grid.shape)
+            if outside.any():
+                value = taken[int(np.broadcast_to(choices, grid.shape)[outside][0])]
+                forbid(
+                    outside, EVERYWHERE, f"is {value}, which is not among the states ({listing(states, 6)})"
+                )
+            choices = positions[choices]
+    limits.require(len(states), limits.STATES, "states")
+    require_table((*grid.shape, len(states)))
+    choices = np.broadcast_to(choices, grid.shape).reshape(grid.shape[: len(inputs)])
+    return Built(states, inputs, Choices(choices, len(states)))
+
+
+def _positions(taken: States, states: States, condition: bool) -> Array:
+    """Where each value that a formula takes stands among the declared states; -1 if it is not there."""
+    if condition and states.yes is not None:
+        return np.array([states.yes, 1 - states.yes])
+    if taken.values is None or states.values is None:
+        return np.array([-1 if (found := states.find(name)) is None else found for name in taken])
+    _, ranks = numbers.distinct(numbers.concatenate([states.values, taken.values]))
+    by_rank = np.full(len(ranks), -1)
+    by_rank[ranks[: len(states)]] = np.arange(len(states))
+    return np.asarray(by_rank[ranks[len(states) :]])
+
+
+def _weight(context: Context, states: States, text: str) -> Built:
+    formula = context.lowering.shrink(context.formulas["weight", text])
+    inputs = context.inputs_for([formula])
+    grid = full_grid([*inputs, len(context.parents)], context.lowering.states)
+    with context.naming(grid, text):
+        weights = numbers.spread(evaluate(formula, grid), grid.shape)
+        forbid(numbers.sign(weights) < 0, EVERYWHERE, "is negative")
+    totals = numbers.total(weights, -1)
+    with context.naming(full_grid(inputs, context.lowering.states), text):
+        forbid(numbers.sign(totals) == 0, EVERYWHERE, "is 0 for every state")
+    return Built(states, inputs, table.of_numbers(numbers.divide(weights, totals)))

@@ -1,0 +1,93 @@
+"""A scenario as it was written: formulas, gates and repeats still as text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from bnkit.engine.rational import Array
+
+# One formula or family, cells in state order, or cells by state.
+Row = str | tuple[str, ...] | dict[str, str]
+# The parents' states: one text with commas, or a text for each parent.
+Key = str | tuple[str, ...]
+Kind = Literal["chance", "decision", "utility"]
+
+
+class OneRow(NamedTuple):
+    """A table with the same row whatever the parents' states."""
+
+    row: Row
+
+
+class KeyedRows(NamedTuple):
+    """A table in which the first row that matches the parents' states is used."""
+
+    rows: tuple[tuple[Key, Row], ...]
+
+
+class Dense(NamedTuple):
+    """Every cell, with an axis for each of `given` and then, unless it is a utility's, one for the states.
+
+    Each double stands for its shortest decimal. A row may be off by less than `slack` before it is rescaled.
+    """
+
+    cells: Array
+    slack: float = 1e-4
+
+
+class Value(NamedTuple):
+    formula: str
+
+
+class Weight(NamedTuple):
+    formula: str
+
+
+class Noisy(NamedTuple):
+    """A noisy-OR or noisy-MAX gate: what each cause, or the leak, brings about by itself."""
+
+    causes: tuple[tuple[str, Row], ...]
+    graded: bool
+
+
+Rule = OneRow | KeyedRows | Dense | Value | Weight | Noisy
+
+
+class Definition(NamedTuple):
+    """One entry of `variables`, `decisions` or `utilities`. Its name may be a repeat, `draw(i in 1..n)`.
+
+    `states` is a list, or a range as text. For a decision they are its options, and `given` is what it knows.
+    """
+
+    name: str
+    kind: Kind = "chance"
+    states: tuple[str, ...] | str | None = None
+    given: tuple[str, ...] = ()
+    rule: Rule | None = None
+    description: str = ""
+    source: str = ""
+
+
+class StoredQuery(NamedTuple):
+    ask: str
+    expect: str | dict[Key, str] | tuple[str, ...] | None = None
+    set: Mapping[str, str] = {}
+    given: tuple[str, ...] = ()
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scenario:
+    """`file` names where it came from, and `notes` holds what its reader has to tell the user."""
+
+    definitions: tuple[Definition, ...]
+    title: str = ""
+    description: str = ""
+    source: str = ""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    events: Mapping[str, str] = field(default_factory=dict)
+    queries: tuple[StoredQuery, ...] = ()
+    file: str = ""
+    notes: tuple[str, ...] = ()

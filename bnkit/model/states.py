@@ -1,0 +1,139 @@
+"""A variable's states: names, in order. A range of a million is never spelt out unless someone reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from typing import overload
+
+import numpy as np
+
+from bnkit.engine import numbers, rational
+from bnkit.engine.numbers import Numbers
+from bnkit.engine.rational import Rational
+from bnkit.model.literals import literal, number_text
+from bnkit.model.text import folded
+
+
+class States(Sequence[str]):
+    """Equal to any sequence of the same names."""
+
+    def __init__(self, names: Sequence[str], values: Numbers | None = None) -> None:
+        self.names = names
+        self._values = values
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[str]: ...
+    def __getitem__(self, index: int | slice) -> str | Sequence[str]:
+        return self.names[index]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Sequence) and len(self) == len(other) and tuple(self) == tuple(other)
+        )
+
+    def __hash__(self) -> int:
+        return hash((len(self), self[0], self[-1]))
+
+    def __repr__(self) -> str:
+        return repr(tuple(self)) if len(self) <= 20 else f"({self[0]!r}, {self[1]!r}, …, {self[-1]!r})"
+
+    @property
+    def computed(self) -> bool:
+        """Whether the names were made from numbers, by a range or a formula."""
+        return self._values is not None
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each written name's position. Computed states are found by value instead."""
+        return {} if self.computed else {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def values(self) -> Numbers | None:
+        """The states as numbers, if they all read as numbers."""
+        if self._values is not None or literal(self[0]) is None:
+            return self._values
+        read = [number.value for number in map(literal, self) if number]
+        return rational.over_one_denominator(rational.of(read)) if len(read) == len(self) else None
+
+    @cached_property
+    def yes(self) -> int | None:
+        """For a yes/no or true/false variable, the position of yes."""
+        words = [name.casefold() for name in self] if len(self) == 2 else []
+        for yes, no in (("yes", "no"), ("true", "false")):
+            if yes in words and no in words:
+                return words.index(yes)
+        return None
+
+    @cached_property
+    def _loosely(self) -> dict[str | Fraction, list[int]]:
+        found: dict[str | Fraction, list[int]] = {}
+        for name, position in self.positions.items():
+            found.setdefault(_loose_key(name), []).append(position)
+        return found
+
+    def find(self, name: str) -> int | None:
+        """The position of a state: by its spelling, else by its value or ignoring case, if only one matches."""
+        if name in self.positions:
+            return self.positions[name]
+        key = _loose_key(name)
+        if self._values is None:
+            matches = self._loosely.get(key, [])
+        elif isinstance(key, Fraction):
+            matches = np.flatnonzero(numbers.tied(self._values, numbers.constant(key))).tolist()
+        else:
+            return None
+        return matches[0] if len(matches) == 1 else None
+
+
+def _loose_key(name: str) -> str | Fraction:
+    number = literal(name)
+    return number.value if number else folded(name)
+
+
+class _Spelt(Sequence[str]):
+    """The names of some numbers, written only when read."""
+
+    def __init__(self, values: Numbers) -> None:
+        self.values = values
+        self.count = values.shape[0]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[str]:
+        if not isinstance(self.values, Rational):
+            return (f"{value:.14g}" for value in numbers.floats(self.values).tolist())
+        if (self.values.bottom == 1).all() and self.values.top.dtype != object:
+            return map(str, self.values.top.tolist())
+        return map(number_text, self.values.fractions())
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[str]: ...
+    def __getitem__(self, index: int | slice) -> str | Sequence[str]:
+        part = _Spelt(numbers.pick(self.values, index))
+        return tuple(part) if isinstance(index, slice) else next(iter(part))
+
+
+def of_values(values: Numbers) -> States:
+    return States(_Spelt(values), values)
+
+
+@lru_cache(4096)
+def of_names(names: tuple[str, ...]) -> States:
+    """Variables with the same states share one object, and so its look-up tables."""
+    return States(tuple(map(str, names)))
+
+
+YES_NO = of_names(("yes", "no"))
