@@ -1,0 +1,1 @@
+"""Tables of cases: scoring them, simulating them and learning from them."""

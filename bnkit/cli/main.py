@@ -1,0 +1,101 @@
+"""The `bnkit` command: finds the subcommand, and turns every failure into a message and an exit status."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from bnkit.cli import output
+from bnkit.errors import Error, TooLarge
+from bnkit.version import __version__
+
+# Each is the function `command` in the module of its name, imported only when it is run.
+COMMANDS = (
+    *("query", "marginals", "draw", "check", "info", "examples", "new", "convert"),
+    *(
+        "explain",
+        "sensitivity",
+        "sweep",
+        "suggest",
+        "decide",
+        "score",
+        "sample",
+        "learn",
+        "explore",
+        "report",
+    ),
+)
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"bnkit.cli.{cmd_name}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from bnkit.errors import nearest
+
+            ctx.fail(f"No such command {args[0]!r}. {nearest(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except Error as error:
+            output.complain(error)
+            ctx.exit(error.exit_status)
+        except (MemoryError, RecursionError) as error:
+            cause = (
+                "the machine ran out of memory"
+                if isinstance(error, MemoryError)
+                else "this is nested too deeply"
+            )
+            output.complain(TooLarge(cause, fix="Try a smaller job, or a lower --max-memory."))
+            ctx.exit(TooLarge.exit_status)
+        except KeyboardInterrupt:
+            output.note("interrupted")
+            ctx.exit(_INTERRUPTED)
+        except OSError as error:
+            # Python would fail once more on its way out, trying to flush what could not be written.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno() if sys.__stdout__ else 1)
+            if not isinstance(error, BrokenPipeError):
+                output.note(f"{error.filename or 'output'}: {error.strerror or error}")
+            ctx.exit(_PIPE_CLOSED if isinstance(error, BrokenPipeError) else Error.exit_status)
+
+
+@click.group(
+    "bnkit", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="bnkit", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Exact answers from Bayesian networks, with the working and a picture.
+
+    \b
+    Examples:
+      bnkit query monty-hall "P(Door3 | host opens 2)"
+      bnkit draw taxi "P(Green | witness says green)" -o taxi.svg
+      bnkit new mine.yaml
+
+    \b
+    For completion in bash (or zsh_source, in zsh):
+      eval "$(_BNKIT_COMPLETE=bash_source bnkit)"
+    """
+
+
+def main() -> None:
+    output.prepare_streams()
+    cli(prog_name="bnkit")

@@ -1,0 +1,128 @@
+"""The arguments and options that commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from bnkit import limits
+from bnkit.cli import output
+from bnkit.errors import InvalidQuery
+from bnkit.formats.bundled import bundled_paths
+
+if TYPE_CHECKING:
+    from bnkit.model.network import Network
+
+Command = Callable[..., None]
+
+
+def complete_file(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    names = [CompletionItem(name) for name in bundled_paths() if typed and name.startswith(typed)]
+    return names or [CompletionItem(typed, type="file")]
+
+
+set_option = click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Set a parameter. Repeatable."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+# Without the flag the value is None, which means: fractions where they are cheap.
+exact_option = click.option(
+    "--exact",
+    is_flag=True,
+    callback=lambda _, __, value: value or None,
+    help="Insist on fractions, however long.",
+)
+engine_option = click.option(
+    "--engine",
+    type=click.Choice(["bnkit", "pgmpy"]),
+    default="bnkit",
+    help="Whose variable elimination answers.",
+)
+
+
+def output_option(help: str, required: bool = True) -> Callable[[Command], Command]:
+    return click.option(
+        "-o", "--output", "out", required=required, type=click.Path(), metavar="OUT", help=help
+    )
+
+
+def open_network(file: str, settings: Sequence[str] = ()) -> Network:
+    from bnkit.formats.files import load
+
+    parameters = {}
+    for setting in settings:
+        name, _, value = (part.strip() for part in setting.partition("="))
+        if not name or not value:
+            raise InvalidQuery(
+                f"--set {setting}: this needs a name, '=' and a value", fix="Write: --set accuracy=0.9"
+            )
+        parameters[name] = value
+    network = load(file, parameters)
+    for note in network.scenario.notes:
+        output.note(note)
+    return network
+
+
+def with_limits(command: Command) -> Command:
+    """Adds --max-memory and --max-work, and shows the progress of a long run."""
+
+    @click.option(
+        "--max-memory",
+        metavar="SIZE",
+        help="Memory for one run, such as 2GB. [default: half of what is free]",
+    )
+    @click.option(
+        "--max-work",
+        type=float,
+        metavar="N",
+        help=f"Multiplications for one run. [default: {limits.DEFAULT_WORK:g}]",
+    )
+    @wraps(command)
+    def limited(max_memory: str | None, max_work: float | None, **options: Any) -> None:
+        with (
+            output.progress("Working") as report,
+            limits.limited(memory=max_memory, work=max_work, progress=report),
+        ):
+            command(**options)
+
+    return limited
+
+
+def with_network(command: Command) -> Command:
+    """Adds FILE, --set and the limits, and passes `network`. An output is never allowed to be that file."""
+
+    @click.argument("file", shell_complete=complete_file)
+    @set_option
+    @wraps(command)
+    def opened(file: str, settings: Sequence[str], **options: Any) -> None:
+        from bnkit.formats.disk import refuse_overwriting
+
+        network = open_network(file, settings)
+        if options.get("out"):
+            refuse_overwriting(options["out"], network.scenario.file)
+        command(network=network, **options)
+
+    return with_limits(opened)
+
+
+def with_evidence(command: Command) -> Command:
+    """Adds --given and --evidence, and passes both as `evidence`."""
+
+    @click.option("--given", multiple=True, metavar="CONDITION", help="A finding. Repeatable.")
+    @click.option(
+        "--evidence", "path", type=click.Path(), metavar="FILE", help="YAML or JSON: variable to state."
+    )
+    @wraps(command)
+    def gathered(given: Sequence[str], path: str | None, **options: Any) -> None:
+        from bnkit.formats.disk import read_source, refuse_overwriting
+        from bnkit.formats.yaml_reader import read_findings
+
+        if options.get("out"):
+            refuse_overwriting(options["out"], path)
+        command(evidence=[*given, *([read_findings(read_source(path))] if path else [])], **options)
+
+    return gathered

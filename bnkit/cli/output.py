@@ -1,0 +1,99 @@
+"""Answers go to standard output; notes, progress and errors to standard error."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TextIO
+
+from bnkit.errors import Error, printable
+from bnkit.views import terminal
+from bnkit.views.blocks import Block
+
+_STAND_INS = {
+    "≈": "~",
+    "→": "->",
+    "←": "<-",
+    "…": "...",
+    "∞": "inf",
+    "×": "x",
+    "−": "-",
+    "±": "+-",
+    "Σ": "sum",
+}
+_STAND_INS |= dict.fromkeys("█▉▊▋▌", "#") | dict.fromkeys("▍▎▏", " ")
+
+
+def prepare_streams() -> None:
+    """A terminal that cannot show a character gets a stand-in for it, or its escape."""
+
+    def stand_in(error: UnicodeError) -> tuple[str, int]:
+        assert isinstance(error, UnicodeEncodeError)
+        missing = error.object[error.start : error.end]
+        return "".join(_STAND_INS.get(one) or ascii(one)[1:-1] for one in missing), error.end
+
+    codecs.register_error("bnkit", stand_in)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="bnkit")
+
+
+def _coloured(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def show_blocks(blocks: Iterable[Block]) -> None:
+    print(terminal.render(blocks, _coloured(sys.stdout)))
+
+
+def show_json(data: object) -> None:
+    import json
+
+    print(json.dumps(data, allow_nan=False))
+
+
+def show(result: object, as_json: bool, **options: Any) -> None:
+    """Print a result through its view in `views.documents`."""
+    from bnkit.views import display
+
+    if as_json:
+        show_json(display.as_data(result))
+    else:
+        show_blocks(display.document(result, **options))
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def complain(error: Error) -> None:
+    print(error, file=sys.stderr)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function to call with the share that is done. A bar appears at its first call, on a terminal."""
+    with ExitStack() as stack:
+        bars: list[Callable[..., None]] = []
+
+        def report(share: float) -> None:
+            if not bars and share < 1 and sys.stderr.isatty():
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = stack.enter_context(
+                    Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+                )
+                bars.append(partial(bar.update, bar.add_task(label, total=1)))
+            if bars:
+                bars[0](completed=share)
+                if share >= 1:
+                    stack.close()
+                    bars.clear()
+
+        yield report

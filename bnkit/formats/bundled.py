@@ -1,0 +1,13 @@
+"""The scenarios that ship with bnkit."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+# A wheel holds them inside the package; a checkout, beside it.
+_PACKAGE = Path(__file__).parent.parent
+FOLDER = _PACKAGE / "networks" if (_PACKAGE / "networks").is_dir() else _PACKAGE.parent / "networks"
+
+
+def bundled_paths() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(FOLDER.glob("*.yaml"), key=lambda path: path.stem)}

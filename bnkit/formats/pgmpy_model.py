@@ -1,0 +1,155 @@
+"""To and from pgmpy's `DiscreteBayesianNetwork`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnkit.engine.rational import Array
+from bnkit.errors import InvalidNetwork, listing
+from bnkit.formats.full_tables import full_table, hidden_links
+from bnkit.language.build import build
+from bnkit.language.questions import Evidence, read_evidence
+from bnkit.model.network import Network
+from bnkit.model.question import Intervention
+from bnkit.model.scenario import Definition, Dense, Scenario
+
+# A gate whose whole table would be larger than this is exported as a chain of helper nodes.
+_LARGEST_GATE = 2**14
+
+
+class Node(NamedTuple):
+    """`cells` has an axis for each parent and then one for the states."""
+
+    name: str
+    states: Sequence[str]
+    parents: Sequence[str]
+    cells: Array
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """pgmpy warns of its own deprecations when it is imported."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def to_pgmpy(network: Network, decisions: Evidence = None) -> Any:
+    """A checked `DiscreteBayesianNetwork`. Every decision must be set; utilities are left out."""
+    return model_of(nodes_of(network, _settings(network, decisions)))
+
+
+def _settings(network: Network, decisions: Evidence) -> dict[int, int]:
+    findings = read_evidence(network, decisions)
+    settings = {one.variable: one.state for one in findings if isinstance(one, Intervention)}
+    if others := [one.text for one in findings if not isinstance(one, Intervention)]:
+        raise InvalidNetwork(f"{listing(others)} sets no decision", fix="Give evidence to pgmpy's own query.")
+    if unset := [network.variables[number].name for number in network.decisions if number not in settings]:
+        fix = "Set each one: to_pgmpy(network, {'decision': 'option'})."
+        raise InvalidNetwork(f"a pgmpy network has no decisions, and {listing(unset)} is not set", fix=fix)
+    return settings
+
+
+def nodes_of(network: Network, settings: Mapping[int, int]) -> list[Node]:
+    """The network as plain tables. A large gate keeps its chain, whose links get names that are not in use."""
+    variables = network.variables
+    names = {number: name for name, number in network.index.items()}
+    nodes = []
+    for number in network.index.values():
+        variable, links = variables[number], hidden_links(network, number)
+        if number in settings:
+            nodes.append(
+                Node(variable.name, variable.states, (), np.eye(len(variable.states))[settings[number]])
+            )
+        elif (
+            variable.inputs == variable.parents
+            or network.space.cells((*variable.parents, number)) <= _LARGEST_GATE
+        ):
+            parents = [names[parent] for parent in variable.parents]
+            nodes.append(Node(variable.name, variable.states, parents, full_table(network, number).floats))
+        else:
+            for step, link in enumerate(sorted(links), 1):
+                names[link] = f"{variable.name}__step{step}"
+                while names[link] in network.index:
+                    names[link] += "_"
+            nodes += [node_of(network, one, names) for one in (*sorted(links), number)]
+    return nodes
+
+
+def node_of(network: Network, number: int, names: Mapping[int, str]) -> Node:
+    variable = network.variables[number]
+    return Node(
+        names[number], variable.states, [names[one] for one in variable.inputs], variable.table.floats
+    )
+
+
+def model_of(nodes: Iterable[Node]) -> Any:
+    with quietly():
+        import networkx
+        from pgmpy.factors.discrete import TabularCPD
+        from pgmpy.models import DiscreteBayesianNetwork
+
+    class IndexedWhileChecked(DiscreteBayesianNetwork):  # type: ignore[misc]
+        """pgmpy finds a node's table by a linear search, which would make its check quadratic."""
+
+        def get_cpds(self, node: str | None = None) -> Any:
+            return self.cpds if node is None else tables[node]
+
+    listed = list(nodes)
+    states = {node.name: list(node.states) for node in listed}
+    tables = {
+        node.name: TabularCPD(
+            node.name,
+            len(node.states),
+            node.cells.reshape(-1, len(node.states)).T,
+            list(node.parents) or None,
+            [len(states[parent]) for parent in node.parents] or None,
+            {name: states[name] for name in (node.name, *node.parents)},
+        )
+        for node in listed
+    }
+    models = IndexedWhileChecked(), DiscreteBayesianNetwork()
+    for model in models:
+        model.add_nodes_from(states)
+        # pgmpy's own methods search for a cycle at each edge, and for a duplicate at each table.
+        networkx.DiGraph.add_edges_from(
+            model, [(parent, node.name) for node in listed for parent in node.parents]
+        )
+        model.cpds = list(tables.values())
+    models[0].check_model()
+    return models[1]
+
+
+def from_pgmpy(model: Any) -> Network:
+    """The network of a `DiscreteBayesianNetwork` with tabular CPDs. Names and states become text."""
+    with quietly():
+        from pgmpy.factors.discrete import TabularCPD
+        from pgmpy.models import DiscreteBayesianNetwork
+
+    if not isinstance(model, DiscreteBayesianNetwork):
+        raise InvalidNetwork(f"from_pgmpy takes a DiscreteBayesianNetwork, not a {type(model).__name__}")
+    tables = {table.variable: table for table in model.get_cpds()}
+    if missing := [str(node) for node in model.nodes if not isinstance(tables.get(node), TabularCPD)]:
+        raise InvalidNetwork(f"{listing(missing)} has no TabularCPD", fix="Fit the model, or add the tables.")
+    definitions = []
+    for node in model.nodes:
+        table = tables[node]
+        parents, cells = table.variables[1:], np.moveaxis(np.asarray(table.values, float), 0, -1)
+        if set(parents) != set(model.predecessors(node)):
+            raise InvalidNetwork(f"{node}: its table and its arrows name different parents")
+        for axis, parent in enumerate(parents):
+            own, listed = tables[parent].state_names[parent], table.state_names[parent]
+            if own != listed:
+                if set(own) != set(listed):
+                    raise InvalidNetwork(f"{node}: its table gives {parent} the states {listed}, not {own}")
+                cells = cells.take([listed.index(state) for state in own], axis)
+        states = tuple(map(str, table.state_names[node]))
+        definitions.append(
+            Definition(str(node), "chance", states, tuple(map(str, parents)), Dense(cells.copy()))
+        )
+    return build(Scenario(tuple(definitions), title=str(model.name or "")))

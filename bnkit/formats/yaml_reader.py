@@ -1,0 +1,279 @@
+"""A scenario file's tree, checked for shape and turned into a `Scenario`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from bnkit.errors import Error, InvalidNetwork, Location, nearest, raise_all
+from bnkit.formats.yaml_tree import Tree, read_tree
+from bnkit.language.build import build
+from bnkit.language.faults import blaming
+from bnkit.model.scenario import (
+    Definition,
+    Key,
+    KeyedRows,
+    Kind,
+    Noisy,
+    OneRow,
+    Row,
+    Rule,
+    Scenario,
+    StoredQuery,
+    Value,
+    Weight,
+)
+from bnkit.model.text import Source, Text, locate, part_of
+
+FORMAT = "1"
+_SECTIONS: dict[str, Kind] = {"variables": "chance", "decisions": "decision", "utilities": "utility"}
+_TOP = ("format", "title", "description", "source", "parameters", *_SECTIONS, "events", "queries")
+_RULES = {"chance": ("table", "value", "weight", "noisy_or", "noisy_max"), "utility": ("table", "value")}
+_KEYS = {
+    "chance": ("states", "given", *_RULES["chance"], "description", "source"),
+    "decision": ("options", "knows", "description", "source"),
+    "utility": ("given", *_RULES["utility"], "description", "source"),
+}
+_QUERY = ("ask", "expect", "set", "given", "note")
+_SPLIT_NUMBER = re.compile(r"[0-9]{1,3},[0-9]+(?:\.[0-9]+)?")
+
+
+def read_scenario(source: Source) -> Scenario:
+    errors: list[Error] = []
+    tree = read_tree(source, errors)
+    if not isinstance(tree, dict):
+        fix = "A scenario has a 'variables:' section; bnkit new writes an example."
+        raise InvalidNetwork("this is not a scenario", locate(tree) or Location(source.name), fix)
+    tree = {key: value for key, value in tree.items() if not str(key).startswith("x-")}
+    if tree.get("format", FORMAT) != FORMAT:
+        fix = f"This bnkit reads format {FORMAT}. A later format needs a later bnkit."
+        raise InvalidNetwork("this format is not known", locate(tree["format"]), fix)
+    fields: dict[str, Any] = {"definitions": (), "file": source.name}
+    for key, value in tree.items():
+        with blaming(key, errors):
+            _fields({key: value}, _TOP, "the file")
+            if key in _SECTIONS:
+                fields["definitions"] += _definitions(_mapping(value, key), _SECTIONS[key], errors)
+            elif key in ("parameters", "events"):
+                fields[key] = texts_by_name(value, key)
+            elif key == "queries":
+                fields[key] = _queries(value, key, errors)
+            elif key != "format":
+                fields[key] = _text(value, key)
+    scenario = Scenario(**fields)
+    if errors:
+        raise_all(errors + _further_errors(scenario, tree))
+    return scenario
+
+
+def _further_errors(scenario: Scenario, tree: Tree) -> list[Error]:
+    """What building finds in the part that could be read, less what only follows from the part that could not."""
+    read = {definition.name for definition in scenario.definitions} | {*scenario.parameters, *scenario.events}
+    sections = [tree[key] for key in (*_SECTIONS, "parameters", "events") if isinstance(tree.get(key), dict)]
+    whole = all(name in read for section in sections for name in section) and set(tree) <= set(_TOP)
+    try:
+        build(scenario)
+    except Error as error:
+        found, error.others = [error, *error.others], ()
+        return [
+            one
+            for one in found
+            if one.where and (whole or ", row " in one.message or "sums to" in one.message)
+        ]
+    return []
+
+
+def _fault(value: Tree, owner: Key, problem: str, fix: str = "") -> Error:
+    return InvalidNetwork(f"{owner}: {problem}", (locate(value) if value else None) or locate(owner), fix)
+
+
+def _text(value: Tree, key: Key) -> str:
+    if not isinstance(value, str):
+        fix = "If the brackets or the colon are part of the text, put it in single quotes."
+        raise _fault(value, key, "should be one value, not a list or a mapping", fix)
+    if not value.strip():
+        raise _fault(None, key, "has no value", _why_empty(key))
+    return part_of(value, value.strip()) if value.endswith("\n") else value
+
+
+def _why_empty(key: Key) -> str:
+    if isinstance(key, str) and ":" in key:
+        return f"Put a space after the colon: {key.replace(':', ': ', 1)}"
+    if isinstance(key, str) and key.count(")") > key.count("("):
+        return "Inside {…} or […] a comma ends the value. Put the whole formula in quotes."
+    if isinstance(key, str) and key.rstrip("%").isdigit():
+        return "A comma inside a number splits it: write 0.2, not 0,2."
+    return "Give it one, or remove the line. A value that starts with > or # needs quotes."
+
+
+def _mapping(value: Tree, key: Key) -> dict[str, Tree]:
+    if not isinstance(value, dict):
+        if isinstance(value, str):
+            _text(value, key)
+        raise _fault(value, key, "should be a mapping, with 'name: value' on each line")
+    for name in value:
+        if not isinstance(name, str) or not name.strip():
+            raise _fault(name, key, "a name must be text, and not empty")
+    return value
+
+
+def _fields(value: dict[str, Tree], allowed: Collection[str], owner: str) -> dict[str, Tree]:
+    for key, item in value.items():
+        if key not in allowed:
+            fix = _why_empty(key) if item == "" and re.search(r"[:)]|^\d", str(key)) else ""
+            problem = f"'{key}' is not a key of {owner}"
+            raise InvalidNetwork(problem, locate(key), fix or nearest(str(key), allowed, "The keys"))
+    return value
+
+
+def texts_by_name(value: Tree, key: Key) -> dict[str, str]:
+    return {name: _text(text, name) for name, text in _mapping(value, key).items()}
+
+
+def _list(value: Tree, key: Key) -> tuple[str, ...]:
+    if not isinstance(value, tuple):
+        if isinstance(value, dict):
+            raise _fault(value, key, "should be a list, such as [a, b]")
+        return (_text(value, key),)
+    if not all(type(item) is Text and item for item in value):
+        for item in value:
+            if not isinstance(item, str):
+                raise _fault(
+                    item, key, "each item should be one value", "Put an item with [ ] or : in quotes."
+                )
+            if not item:
+                raise _fault(None, key, "an item is empty")
+    if "(" in "".join(value):
+        for item, following in zip(value, value[1:], strict=False):
+            if item.count("(") > item.count(")") and _separator(item, following) and ")" in "".join(value):
+                raise _fault(item, key, "a comma splits this item", "Put the whole item in quotes.")
+    return value
+
+
+def _separator(item: Text, following: Text) -> str:
+    """What stands between two unquoted items of a list on one line."""
+    line = item.source.lines[item.mark.line]
+    plain = item.mark.line == following.mark.line and line.startswith(item, item.mark.column)
+    return line[item.mark.column + len(item) : following.mark.column] if plain else ""
+
+
+def _refuse_split_numbers(items: tuple[Any, ...], key: Key) -> None:
+    """`[0,2, 0,8]` and `[1,000, 2,000]` have commas of two kinds; `[0,1]` has only one."""
+    gaps = [_separator(item, following) for item, following in zip(items, items[1:], strict=False)]
+    for item, following, gap in zip(items, items[1:], gaps, strict=False):
+        if gap == "," and _SPLIT_NUMBER.fullmatch(f"{item},{following}"):
+            padded = (
+                len(following) > 1
+                and following[0] == "0"
+                and following.isdigit()
+                and len(item) < len(following)
+            )
+            if padded or (
+                len(items) % 2 == 0
+                and len(items) > 2
+                and gaps[0::2] == [","] * len(gaps[0::2])
+                and "," not in gaps[1::2]
+            ):
+                raise _fault(
+                    item, key, "a comma inside a number splits it", "Write 0.2 or 80000, or add a space."
+                )
+
+
+def _row(value: Tree, key: Key) -> Row:
+    if isinstance(value, dict):
+        if not value:
+            raise _fault(None, key, "has no value")
+        if any(isinstance(cell, dict | tuple) for cell in value.values()):
+            fix = (
+                "Keyed rows need 'given'. With several parents, one key names all their states: 'yes, no: …'."
+            )
+            raise _fault(value, key, "a row holds one number or formula for each state", fix)
+        return texts_by_name(value, key)
+    if isinstance(value, tuple):
+        if value and isinstance(value[0], tuple):
+            raise _fault(
+                value, key, "rows are keyed by the parents' states", "Write each as 'state: [0.9, 0.1]'."
+            )
+        if len(value) > 2 and _list(value, key)[0] == "0" and value[1].isdigit():
+            _refuse_split_numbers(value, key)
+        return _list(value, key)
+    return _text(value, key)
+
+
+def _definitions(section: dict[str, Tree], kind: Kind, errors: list[Error]) -> tuple[Definition, ...]:
+    definitions = []
+    for name, body in section.items():
+        with blaming(name, errors):
+            definitions.append(_definition(name, _fields(_mapping(body, name), _KEYS[kind], name), kind))
+    return tuple(definitions)
+
+
+def _definition(name: str, body: dict[str, Tree], kind: Kind) -> Definition:
+    fields: dict[str, Any] = {}
+    rules: list[str] = []
+    for key, value in body.items():
+        if key in ("states", "options"):
+            fields["states"] = _list(value, key) if isinstance(value, tuple | dict) else _text(value, key)
+            if isinstance(value, tuple) and len(value) > 1 and value[0].isdigit():
+                _refuse_split_numbers(value, key)
+        elif key in ("given", "knows"):
+            fields["given"] = _list(value, key)
+        elif key in ("description", "source"):
+            fields[key] = _text(value, key)
+        else:
+            rules.append(key)
+    if kind == "decision":
+        if "states" not in fields:
+            raise _fault(None, name, "needs its options", "Add a line such as: options: [adopt, do nothing]")
+        return Definition(name, kind, **fields)
+    if len(rules) != 1:
+        found = " and ".join(rules) or "none"
+        raise _fault(None, name, f"needs exactly one of {', '.join(_RULES[kind])}; it has {found}")
+    return Definition(name, kind, rule=_rule(rules[0], body[rules[0]], bool(fields.get("given"))), **fields)
+
+
+def _rule(key: str, value: Tree, has_parents: bool) -> Rule:
+    if key in ("value", "weight"):
+        return (Value if key == "value" else Weight)(_text(value, key))
+    if key == "table" and not (has_parents and isinstance(value, dict)):
+        return OneRow(_row(value, key))
+    if not value:
+        raise _fault(None, key, "has no value")
+    if key == "table":
+        return KeyedRows(tuple([(states, _row(row, states)) for states, row in value.items()]))
+    read = _text if key == "noisy_or" else _row
+    causes = tuple((cause, read(row, cause)) for cause, row in _mapping(value, key).items())
+    return Noisy(causes, graded=key == "noisy_max")
+
+
+def _queries(value: Tree, key: str, errors: list[Error]) -> tuple[StoredQuery, ...]:
+    if not isinstance(value, tuple):
+        raise _fault(value, key, "should be a list, with '- ' before each question")
+    queries = []
+    for entry in value:
+        with blaming(key, errors):
+            queries.append(_query(entry, key) if isinstance(entry, dict) else StoredQuery(_text(entry, key)))
+    return tuple(queries)
+
+
+def _query(entry: dict[str, Tree], section: str) -> StoredQuery:
+    if "ask" not in _fields(entry, _QUERY, "a query"):
+        raise _fault(entry, section, "this entry has no 'ask'")
+    fields: dict[str, Any] = {}
+    for key, value in entry.items():
+        if key == "expect" and isinstance(value, dict) and value:
+            fields[key] = {states: _text(expected, states) for states, expected in value.items()}
+        elif key == "given" or (key == "expect" and isinstance(value, tuple) and value):
+            fields[key] = _list(value, key)
+        else:
+            fields[key] = texts_by_name(value, key) if key == "set" else _text(value, key)
+    return StoredQuery(**fields)
+
+
+def read_findings(source: Source) -> dict[str, str]:
+    """An evidence file: a mapping of variable to state."""
+    errors: list[Error] = []
+    tree = read_tree(source, errors)
+    raise_all(errors)
+    return texts_by_name(tree, source.name)

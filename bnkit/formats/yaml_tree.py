@@ -1,0 +1,173 @@
+"""YAML or JSON as a tree of placed text, tuples and dicts.
+
+It is built from the parser's events, because a loader would turn `no` into False and `010` into 8, keep the
+last of two equal keys, and forget where everything stood.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import yaml
+from yaml.events import AliasEvent, DocumentStartEvent, MappingStartEvent, ScalarEvent, SequenceStartEvent
+
+from bnkit import limits
+from bnkit.errors import Error, InvalidNetwork, Location, TooLarge, raise_all
+from bnkit.model.text import Source, Text, locate
+
+Tree = Any  # A Text, a tuple of trees, or a dict from Text or a tuple of Text to trees.
+
+_QUOTE_IT = "Put the whole value in single quotes."
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_ESCAPED_PAIR = re.compile(r"\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+
+
+def read_tree(source: Source, errors: list[Error]) -> Tree:
+    """Faults that leave the tree readable are added to `errors`; others are raised."""
+    # A stray byte is harmless in a comment. U+FFFD marks it, so that a value that holds one can be refused.
+    content, undecoded = _UNDECODED.subn("\ufffd", source.content)
+    if content.lstrip().startswith("{"):
+        # JSON spells a character beyond U+FFFF as two escapes, which YAML does not take.
+        content = _ESCAPED_PAIR.sub(
+            lambda pair: bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be"), content
+        )
+    try:
+        tree = _Builder(source, errors, bool(undecoded)).document(yaml.CSafeLoader(content))
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(source, error) from None
+    except yaml.reader.ReaderError as error:
+        line = content.encode()[: error.position].count(b"\n") + 1
+        fix = "Save the file as UTF-8 text."
+        raise InvalidNetwork("this line holds a control character", source.location(line), fix) from None
+    if tree is None:
+        raise_all([*errors, InvalidNetwork("the file is empty", Location(source.name))])
+    return tree
+
+
+class _Builder:
+    def __init__(self, source: Source, errors: list[Error], undecoded: bool) -> None:
+        self.source, self.errors, self.undecoded = source, errors, undecoded
+        self.anchors: dict[str, tuple[Tree, int]] = {}
+
+    def place(self, event: Any) -> Location:
+        return self.source.location(event.start_mark.line + 1, event.start_mark.column + 1)
+
+    def document(self, parser: Any) -> Tree:
+        source, undecoded = self.source, self.undecoded
+        items: list[Tree] = []
+        # For each open collection: its event, the items around it, and the count of values when it began.
+        open_ones: list[tuple[Any, list[Tree], int]] = []
+        values = borrowed = deepest = 0
+        for event in iter(parser.get_event, None):
+            kind = type(event)
+            if kind is ScalarEvent:
+                text = Text(event.value)
+                text.source, text.mark = source, event.start_mark
+                items.append(text)
+                values += 1
+                if event.tag or event.anchor or undecoded:
+                    self.unusual_scalar(event, text)
+            elif kind is SequenceStartEvent or kind is MappingStartEvent:
+                open_ones.append((event, items, values))
+                items, values = [], values + 1
+                if len(open_ones) > deepest:
+                    deepest = self.require_depth(len(open_ones), event)
+            elif kind is AliasEvent:
+                if event.anchor not in self.anchors:
+                    problem = f"*{event.anchor} refers to no anchor that is complete above it"
+                    raise InvalidNetwork(problem, self.place(event), "If the * is text: " + _QUOTE_IT)
+                tree, size = self.anchors[event.anchor]
+                items.append(tree)
+                values, borrowed = values + size, borrowed + size
+                if borrowed > limits.ALIAS_VALUES:
+                    raise TooLarge(
+                        f"aliases expand to more than {limits.ALIAS_VALUES:,} values", self.place(event)
+                    )
+            elif open_ones:
+                start, outer, before = open_ones.pop()
+                outer.append(self.collection(start, items))
+                items = outer
+                if start.anchor:
+                    self.anchors[start.anchor] = items[-1], values - before
+            elif kind is DocumentStartEvent and items:
+                raise InvalidNetwork("a second document starts here", self.place(event), "Remove the '---'.")
+        return items[0] if items and items[0] != "" else None
+
+    def require_depth(self, depth: int, event: Any) -> int:
+        if depth > limits.NESTING:
+            raise TooLarge(f"this is nested more than {limits.NESTING} deep", self.place(event))
+        return depth
+
+    def unusual_scalar(self, event: Any, text: Text) -> None:
+        if event.anchor:
+            self.anchors[event.anchor] = text, 1
+        if event.tag:
+            self.refuse_tag(event)
+        if self.undecoded and "\ufffd" in text:
+            problem = "this text holds a byte that is not UTF-8"
+            self.errors.append(InvalidNetwork(problem, self.place(event), "Save the file as UTF-8."))
+
+    def refuse_tag(self, event: Any) -> None:
+        problem = "a value that starts with ! is a YAML tag, and tags are not allowed"
+        self.errors.append(InvalidNetwork(problem, self.place(event), _QUOTE_IT + " To negate, write 'not'."))
+
+    def collection(self, start: Any, items: list[Tree]) -> Tree:
+        if start.tag:
+            self.refuse_tag(start)
+        if type(start) is SequenceStartEvent:
+            return tuple(items)
+        keys = items[::2]
+        if all(type(key) is Text for key in keys):
+            mapping = dict(zip(keys, items[1::2], strict=True))
+            if len(mapping) == len(keys) and "<<" not in mapping:
+                return mapping
+        return self.careful_mapping(start, items)
+
+    def careful_mapping(self, start: Any, items: list[Tree]) -> dict[Any, Tree]:
+        own: dict[Any, Tree] = {}
+        for key, value in zip(items[::2], items[1::2], strict=True):
+            if not isinstance(key, str) and not (
+                isinstance(key, tuple) and all(type(one) is Text for one in key)
+            ):
+                raise InvalidNetwork(
+                    "a key must be text, or a list of states", locate(key) or self.place(start)
+                )
+            if key in own:
+                first = locate(next(one for one in own if one == key))
+                problem = f"the key '{key if isinstance(key, str) else ', '.join(key)}' is repeated"
+                fix = f"It first stands on line {first.line if first else '?'}. Keep one of them."
+                self.errors.append(InvalidNetwork(problem, locate(key), fix))
+            else:
+                own[key] = value
+        # Merged keys take the place of `<<`, since the order of rows matters.
+        mapping: dict[Any, Tree] = {}
+        for key, value in own.items():
+            parts = value if isinstance(value, tuple) else (value,)
+            if key != "<<" or not all(isinstance(part, dict) for part in parts) or self.is_quoted(key):
+                mapping[key] = value
+                continue
+            for part in parts:
+                for name, merged in part.items():
+                    mapping.setdefault(name, own.get(name, merged))
+        return mapping
+
+    def is_quoted(self, text: Text) -> bool:
+        return self.source.lines[text.mark.line][text.mark.column : text.mark.column + 1] in ("'", '"')
+
+
+def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> Error:
+    mark = error.problem_mark or error.context_mark
+    where = source.location(mark.line + 1, mark.column + 1) if mark else Location(source.name)
+    problem = error.problem or "this cannot be read"
+    fix = "Check the indentation and the brackets here and on the line above."
+    if "\t" in where.text[: where.column]:
+        fix = "Indent with spaces, not tabs."
+    elif re.search(r"""(?:^|[:\-\[{,])\s*(?:[>|!%@`*&]|"[^"]*"\s*[^\s,:\]}#])""", where.text):
+        fix = 'A value that starts with one of > | ! % @ * & " has a meaning in YAML. ' + _QUOTE_IT
+    elif "mapping values" in problem:
+        fix = "A colon followed by a space starts a mapping. If it is text: " + _QUOTE_IT
+    elif error.context_mark and "flow" in (error.context or ""):
+        opened = error.context_mark.line + 1
+        fix = f"A bracket on line {opened} is not closed, or something in it needs quotes."
+    return InvalidNetwork(f"not valid YAML: {problem}", where, fix)

@@ -1,0 +1,39 @@
+"""d-separation: what the arrows alone say about independence."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from itertools import pairwise
+
+from bnkit.errors import InvalidQuery
+from bnkit.formats.networkx_graph import to_networkx
+from bnkit.model.network import Network, reachable
+
+
+def open_path(network: Network, first: int, second: int, known: Collection[int]) -> tuple[str, ...]:
+    """A path along which one variable tells of the other, as names and arrows; empty if there is none."""
+    import networkx
+
+    if first == second or first in known or second in known:
+        raise InvalidQuery("independent needs two different variables, neither of them after the bar")
+    names = list(network.index)
+    parents = [network.variables[number].parents for number in range(len(names))]
+    graph = to_networkx(network)
+    if networkx.is_d_separator(graph, {names[first]}, {names[second]}, {names[number] for number in known}):
+        return ()
+    # Walk over pairs of a variable and whether an arrowhead led into it.
+    informative = reachable(parents, known)
+    moves = networkx.DiGraph()
+    for child, own in enumerate(parents):
+        for parent in own:
+            if parent not in known:
+                moves.add_edges_from(((parent, entered), (child, True)) for entered in (False, True))
+            if child not in known:
+                moves.add_edge((child, False), (parent, False))
+            if child in informative:
+                moves.add_edge((child, True), (parent, False))
+    moves.add_edges_from(((second, entered), "end") for entered in (False, True))
+    path = [names[first]]
+    for _, (variable, entered) in pairwise(networkx.shortest_path(moves, (first, False), "end")[:-1]):
+        path += ["→" if entered else "←", names[variable]]
+    return tuple(path)

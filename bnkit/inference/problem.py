@@ -1,0 +1,103 @@
+"""A network's tables, cut down by the evidence, as a problem for the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from bnkit.engine import execute
+from bnkit.engine.arithmetic import Index
+from bnkit.engine.join import Scope
+from bnkit.engine.plan import Plan, eliminate
+from bnkit.engine.table import Table
+from bnkit.errors import InvalidQuery, TooLarge
+from bnkit.model.network import Network
+
+Observed = Mapping[int, int]
+_OPEN = slice(None)
+# A fraction is sought unasked only if that takes a few tenths of a second at the very most.
+_CHEAP_TABLES = 300
+_CHEAP_CELLS = 5_000_000
+_CHEAP_WORK = 1_500_000_000
+
+
+class Problem(NamedTuple):
+    """Input `i` of the plan is `tables[i]`, whose axes are `axes[i]`, with the observed ones fixed.
+
+    The first inputs are the tables of the variables in `members`.
+    """
+
+    members: Sequence[int]
+    tables: Sequence[Table]
+    axes: Sequence[Scope]
+    plan: Plan
+
+    def indices(self, evidence: Observed) -> list[Index]:
+        state = evidence.get
+        return [
+            ... if axes is scope else tuple([state(variable, _OPEN) for variable in axes])
+            for axes, scope in zip(self.axes, self.plan.scopes, strict=False)
+        ]
+
+    def run(self, evidence: Observed, exact: bool = False) -> execute.Outcome:
+        return execute.run(self.plan, self.tables, self.indices(evidence), exact=exact)
+
+
+def problem_of(
+    network: Network,
+    members: Sequence[int],
+    observed: Collection[int],
+    keep: Collection[int] = (),
+    *,
+    extra: Sequence[tuple[Scope, Table]] = (),
+    maximise: Collection[int] = (),
+    guess: Sequence[int] | None = None,
+    uses: int = 1,
+) -> Problem:
+    """The product of the members' tables and any extra ones, with all but `keep` eliminated."""
+    all_scopes, all_tables = network.scopes, network.tables
+    axes, tables = [all_scopes[member] for member in members], [all_tables[member] for member in members]
+    for scope, table in extra:
+        axes.append(scope)
+        tables.append(table)
+    untouched = set(observed).isdisjoint
+    scopes = [
+        scope if untouched(scope) else tuple([variable for variable in scope if variable not in observed])
+        for scope in axes
+    ]
+    plan = eliminate(network.space, scopes, keep, maximise=maximise, guess=guess, uses=uses)
+    return Problem(members, tables, axes, plan)
+
+
+def runs_exactly(network: Network, problem: Problem, exact: bool | None) -> bool:
+    """Whether to run in fractions: always if `exact`, never if it is False, and if it is None where that is cheap."""
+    if exact is False:
+        return False
+    for member, table in zip(problem.members, problem.tables, strict=False):
+        if not table.exact:
+            if exact is None:
+                return False
+            while network.variables[member].hidden and network.users[member]:
+                member = network.users[member][0]
+            raise not_rational(f"the table of {network.variables[member].name}")
+    if exact or not all(table.exact for table in problem.tables):
+        return all(table.exact for table in problem.tables)
+    distinct = {
+        id(table): network.space.cells(axes) for table, axes in zip(problem.tables, problem.axes, strict=True)
+    }
+    if len(distinct) > _CHEAP_TABLES or max(problem.plan.cost, sum(distinct.values())) > _CHEAP_CELLS:
+        return False
+    try:
+        if not all(table.has_short_fractions for table in problem.tables):
+            return False
+        execute.require_room(problem.plan, problem.tables)
+    except TooLarge:
+        return False
+    return execute.needs(problem.plan, problem.tables).work <= _CHEAP_WORK
+
+
+def not_rational(what: str) -> InvalidQuery:
+    return InvalidQuery(
+        f"there is no exact answer: {what} is not rational",
+        fix="exp, log, roots, normal, poisson, beta and very large binomials give inexact numbers. Leave out --exact.",
+    )

@@ -1,0 +1,70 @@
+"""Which tables a question needs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from bnkit.engine.join import Scope
+from bnkit.errors import InvalidQuery, listing
+from bnkit.language.names import equation
+from bnkit.model.network import Network, inverted, reachable
+
+
+def requisite(
+    inputs: Sequence[Scope], users: Sequence[Sequence[int]], targets: Iterable[int], observed: Collection[int]
+) -> tuple[list[int], list[int]]:
+    """The variables whose tables bear on the targets, and the unobserved variables in those, nearest first.
+
+    Only ancestors of the targets and the evidence can matter, and of those only the ones that the targets
+    reach through tables that share an unobserved variable.
+    """
+    free = [target for target in targets if target not in observed]
+    ancestors = reachable(inputs, [*free, *observed])
+    members: list[int] = []
+    seen = set(free)
+    for variable in free:
+        for member in (variable, *users[variable]):
+            if member in ancestors:
+                ancestors.remove(member)
+                members.append(member)
+                for other in (member, *inputs[member]):
+                    if other not in seen and other not in observed:
+                        seen.add(other)
+                        free.append(other)
+    return members, free
+
+
+def could_clash(network: Network, observed: Collection[int], covered: Iterable[int] = ()) -> list[int]:
+    """The variables, besides those covered, whose tables could make the evidence impossible.
+
+    A table with no zero allows everything, so it and whatever matters only through it can be left out.
+    """
+    tables, inputs = network.tables, network.inputs
+    seen = {*covered}
+    found = [variable for variable in observed if variable not in seen and tables[variable].has_zero]
+    seen.update(observed)
+    for variable in found:
+        for parent in inputs[variable]:
+            if parent not in seen:
+                seen.add(parent)
+                if tables[parent].has_zero:
+                    found.append(parent)
+    return found
+
+
+def unset_decisions(network: Network, targets: Iterable[int], observed: Collection[int]) -> list[int]:
+    """The decisions whose choice, or whose way of using what it knows, would change the answer."""
+    if not network.decisions:
+        return []
+    links = [one.parents if one.decision else one.inputs for one in network.variables]
+    members, _ = requisite(links, inverted(links), targets, observed)
+    return sorted(member for member in members if network.variables[member].decision)
+
+
+def require_decided(network: Network, targets: Iterable[int], observed: Collection[int]) -> None:
+    if unset := [network.variables[number] for number in unset_decisions(network, targets, observed)]:
+        example = ", ".join(equation(decision.name, decision.states[0]) for decision in unset[:3])
+        raise InvalidQuery(
+            f"the answer hangs on the decision {listing(decision.name for decision in unset)}, which is not set",
+            fix=f"Set it after the bar or with --given, as in: {example}. Or ask bnkit decide.",
+        )

@@ -1,0 +1,78 @@
+"""The joint weight of some variables and the evidence: the question under all the others."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from bnkit.engine import numbers, table
+from bnkit.engine.conditioning import run_in_rounds
+from bnkit.engine.numbers import Numbers
+from bnkit.engine.rational import Rational
+from bnkit.inference.problem import Observed, Problem, problem_of, runs_exactly
+from bnkit.inference.pruning import could_clash, requisite
+from bnkit.language.evaluate import require_table
+from bnkit.model.network import Network, reachable
+
+
+def pruned_problem(
+    network: Network, targets: Sequence[int], observed: Collection[int], *, supports: bool = False
+) -> Problem:
+    """Its result is the targets' joint weight up to a factor, which is 0 just where the evidence is impossible.
+
+    With `supports`, the tables that are there only to catch impossible evidence are replaced by their zeros
+    and ones, so that they cannot make an exact answer inexact.
+    """
+    members, free = requisite(network.inputs, network.users, targets, observed)
+    checks = could_clash(network, observed, members)
+    keep = [target for target in targets if target not in observed]
+    guess = None if checks else free[: len(keep) - 1 if keep else None : -1]
+    problem = problem_of(network, members + checks, observed, keep, guess=guess)
+    return with_supports(problem, checks) if supports else problem
+
+
+def with_supports(problem: Problem, checks: Collection[int]) -> Problem:
+    tables, chosen = list(problem.tables), set(checks)
+    for slot, member in enumerate(problem.members):
+        if member in chosen and not isinstance(tables[slot], table.Choices):
+            tables[slot] = table.support(tables[slot])
+    return problem._replace(tables=tables)
+
+
+def weights(network: Network, evidence: Observed, targets: Sequence[int], exact: bool | None) -> Numbers:
+    """Proportional to the posterior, with an axis for each target; all 0 if the evidence is impossible."""
+    problem = pruned_problem(network, targets, evidence, supports=exact is not False)
+    free = [target for target in targets if target not in evidence]
+    return with_observed_axes(network, evidence, targets, solve(network, problem, evidence, free, exact))
+
+
+def evidence_weight(network: Network, evidence: Observed, exact: bool | None) -> Numbers:
+    """The probability of the evidence."""
+    members = sorted(reachable(network.inputs, evidence))
+    return solve(network, problem_of(network, members, evidence), evidence, (), exact)
+
+
+def solve(
+    network: Network, problem: Problem, evidence: Observed, scope: Sequence[int], exact: bool | None
+) -> Numbers:
+    in_fractions = runs_exactly(network, problem, exact)
+    return run_in_rounds(problem.plan, problem.tables, problem.indices(evidence), scope, exact=in_fractions)
+
+
+def with_observed_axes(
+    network: Network, evidence: Observed, scope: Sequence[int], free_part: Numbers
+) -> Numbers:
+    """Numbers over the scope's unobserved variables, spread over all of it with 0 at the unobserved states."""
+    sizes = network.space.sizes
+    if not any(variable in evidence for variable in scope):
+        return free_part
+    require_table(sizes[variable] for variable in scope)
+    seen = np.zeros([sizes[variable] if variable in evidence else 1 for variable in scope], np.int64)
+    seen[tuple(evidence.get(variable, 0) for variable in scope)] = 1
+    shape = [1 if variable in evidence else sizes[variable] for variable in scope]
+    return numbers.multiply(free_part.moved(lambda part: part.reshape(shape)), Rational(seen))
+
+
+def is_possible(network: Network, evidence: Observed) -> bool:
+    return bool(numbers.sign(weights(network, evidence, (), False)).any())

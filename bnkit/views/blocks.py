@@ -1,0 +1,40 @@
+"""What a result's document is made of. The same blocks print in a terminal and show as HTML."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+Tone = Literal["plain", "strong", "quiet", "good", "bad"]
+
+
+class Heading(NamedTuple):
+    text: str
+
+
+class Line(NamedTuple):
+    """One paragraph. Users' text goes in as it is: each renderer makes it safe."""
+
+    text: str
+    tone: Tone = "plain"
+
+
+class Bar(NamedTuple):
+    """A cell that shows a share from 0 to 1."""
+
+    share: float
+
+
+Cell = str | Bar
+
+
+class Grid(NamedTuple):
+    """A table. `align` has `<` or `>` for each column, and `strong` numbers the rows that stand out."""
+
+    rows: Sequence[Sequence[Cell]]
+    header: Sequence[str] = ()
+    align: str = ""
+    strong: Sequence[int] = ()
+
+
+Block = Heading | Line | Grid

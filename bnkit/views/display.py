@@ -1,0 +1,34 @@
+"""Any result as blocks, text, HTML or JSON data."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from bnkit.views import terminal
+from bnkit.views.blocks import Block
+
+
+def _view(result: object) -> ModuleType:
+    return import_module("bnkit.views.documents." + type(result).__module__.rpartition(".")[2])
+
+
+def document(result: object, **options: Any) -> list[Block]:
+    """`exact=True` shows fractions however long they are. A view may take further options."""
+    return list(_view(result).document(result, **options))
+
+
+def as_data(result: object) -> dict[str, Any]:
+    data: dict[str, Any] = _view(result).data(result)
+    return data
+
+
+def as_text(result: object) -> str:
+    return terminal.render(document(result))
+
+
+def as_html(result: object) -> str:
+    from bnkit.views import html
+
+    return f"<style>{html.STYLE}</style>{html.render(document(result))}"

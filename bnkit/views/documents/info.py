@@ -1,0 +1,45 @@
+"""A network's size, structure and cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
+
+from bnkit.inference.info import Info
+from bnkit.limits import count_text, size_text
+from bnkit.views.blocks import Block, Grid, Heading
+from bnkit.views.figures import figure, json_number
+
+
+def document(info: Info, exact: bool = False) -> Iterator[Block]:
+    yield Heading(info.title or "Network")
+    counts = (
+        "variables",
+        "decisions",
+        "utilities",
+        "arcs",
+        "pieces",
+        "most_parents",
+        "most_states",
+        "table_cells",
+    )
+    shown = [name for name in counts if getattr(info, name) or name not in ("decisions", "utilities")]
+    rows = [(name.replace("_", " "), count_text(getattr(info, name))) for name in shown]
+    yield Grid([*rows, ("all rational", "yes" if info.exact else "no")])
+    if info.parameters:
+        yield Heading("Parameters")
+        yield Grid([(name, figure(value, exact)) for name, value in info.parameters.items()])
+    yield Heading("Cost of all marginals")
+    yield Grid(
+        [
+            ("largest table", f"{count_text(info.largest_table)} cells"),
+            ("work", f"{count_text(info.work)} multiplications"),
+            ("peak memory", size_text(info.peak_memory)),
+        ]
+    )
+
+
+def data(info: Info) -> dict[str, Any]:
+    plain = {field.name: getattr(info, field.name) for field in fields(info)}
+    return plain | {"parameters": {name: json_number(value.value) for name, value in info.parameters.items()}}

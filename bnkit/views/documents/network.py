@@ -1,0 +1,31 @@
+"""A network at a glance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from bnkit.errors import listing
+from bnkit.model.network import Network
+from bnkit.views.blocks import Block, Grid, Heading, Line
+
+_MOST_VARIABLES = 20
+
+
+def document(network: Network, exact: bool = False) -> Iterator[Block]:
+    scenario, variables = network.scenario, network.variables
+
+    def names(numbers: tuple[int, ...]) -> str:
+        return listing((variables[number].name for number in numbers), 5)
+
+    count = len(network.index) + len(network.utilities)
+    yield Heading(f"{scenario.title or 'Network'} ({count:,} variable{'s' * (count != 1)})")
+    if scenario.description:
+        yield Line(" ".join(scenario.description.split()), "quiet")
+    rows = [
+        (one.name + " (decision)" * one.decision, listing(one.states, 5), names(one.parents))
+        for one in variables[: min(len(network.index), _MOST_VARIABLES)]
+    ]
+    rows += [(f"{one.name} (utility)", "", names(one.parents)) for one in network.utilities[:_MOST_VARIABLES]]
+    yield Grid(rows, ("variable", "states", "given"))
+    if count > len(rows):
+        yield Line(f"and {count - len(rows):,} more", "quiet")

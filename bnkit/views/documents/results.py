@@ -1,0 +1,111 @@
+"""The answers to questions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from bnkit.inference.results import Answer, Choice, Distribution, Independence, Ranking, Result, Row, Value
+from bnkit.views.blocks import Bar, Block, Cell, Grid, Line
+from bnkit.views.figures import decimal_text, equated, figure, fraction_of, json_value
+
+MOST_ROWS = 200
+_MOST_COLUMNS = 6
+
+
+def document(result: Result, exact: bool = False) -> Iterator[Block]:
+    if isinstance(result, Answer):
+        yield Line(f"{result.text} {equated(result.number, exact)}", "strong")
+    elif isinstance(result, Independence):
+        verdict = "yes" if result else "no; an open path is " + " ".join(result.path)
+        yield Line(f"{result.text}: {verdict}", "strong")
+    elif isinstance(result, Choice):
+        yield Line(
+            f"{result.text} = {' or '.join(result.best)}" + " (a tie)" * (len(result.best) > 1), "strong"
+        )
+        rows = [(option, figure(value, exact)) for option, value in result.values.items()]
+        best = [number for number, option in enumerate(result.values) if option in result.best]
+        yield Grid(rows, ("option", "expected utility"), strong=best)
+    elif isinstance(result, Ranking):
+        yield Line(result.text, "strong")
+        yield from _ranking(result, exact)
+    else:
+        yield Line(result.text or f"P({', '.join(result.variables)})", "strong")
+        yield from distribution_grid(result, exact, MOST_ROWS)
+
+
+def distribution_grid(distribution: Distribution, exact: bool, most: int) -> Iterator[Block]:
+    """All the rows; past `most`, only the likeliest, still in their order."""
+    if len(distribution) <= most:
+        rows = distribution.rows
+    else:
+        likeliest = np.sort(np.argsort(-distribution.probabilities, axis=None, kind="stable")[: most // 10])
+        cells = zip(
+            *(axis.tolist() for axis in np.unravel_index(likeliest, distribution.probabilities.shape)),
+            strict=True,
+        )
+        keys = [
+            tuple(states[at] for states, at in zip(distribution.states, cell, strict=True)) for cell in cells
+        ]
+        rows = [Row(key, distribution.number(key)) for key in keys]
+    header = distribution.variables if len(distribution.variables) > 1 else ()
+    yield Grid([(*row.states, *_figures(row.number, exact)) for row in rows], header)
+    if len(rows) < len(distribution):
+        yield Line(
+            f"These are the {len(rows)} likeliest of {len(distribution):,} rows; --json has them all.",
+            "quiet",
+        )
+
+
+def _figures(number: Value, exact: bool) -> Sequence[Cell]:
+    return fraction_of(number, exact), decimal_text(number), Bar(number.value)
+
+
+def _ranking(ranking: Ranking, exact: bool) -> Iterator[Block]:
+    ranks = [f"{rank}{' (tie)' * (ranking.ranks.count(rank) > 1)}" for rank in ranking.ranks]
+    if len(ranking.variables) <= _MOST_COLUMNS:
+        rows = [
+            (rank, *row.states, figure(row.number, exact))
+            for rank, row in zip(ranks, ranking.rows, strict=True)
+        ]
+        yield Grid(rows, ("rank", *ranking.variables, "probability"))
+    else:
+        for rank, row in zip(ranks, ranking.rows, strict=True):
+            yield Line(f"rank {rank}, with probability {figure(row.number, exact)}")
+            yield Grid(list(_runs(ranking.variables, row.states)))
+    if ranking.more_ties:
+        yield Line("There are more that tie with the last.", "quiet")
+
+
+def _runs(variables: Sequence[str], states: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Neighbouring instances of a repeat that are in one state share a line."""
+    pairs = zip(variables, states, strict=True)
+    for (_, state), group in groupby(pairs, lambda pair: (pair[0].partition("(")[0], pair[1])):
+        names = [name for name, _ in group]
+        yield names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}", state
+
+
+def data(result: Result) -> dict[str, Any]:
+    head = {"query": result.query, "understood": result.text}
+    if isinstance(result, Answer):
+        return head | json_value(result.number)
+    if isinstance(result, Independence):
+        return {**head, "value": bool(result), "path": list(result.path[::2]) or None}
+    if isinstance(result, Choice):
+        options = {option: json_value(value) for option, value in result.values.items()}
+        values = {option: value["value"] for option, value in options.items()}
+        return {
+            **head,
+            "decision": result.decision,
+            "choose": result.best,
+            "values": values,
+            **options[result.best[0]],
+        }
+    rows = [{"states": row.states, **json_value(row.number)} for row in result.rows]
+    if not isinstance(result, Ranking):
+        return {**head, "variables": result.variables, "rows": rows}
+    ranked = [{**row, "rank": rank} for row, rank in zip(rows, result.ranks, strict=True)]
+    return {**head, "variables": result.variables, "rows": ranked, "more_ties": result.more_ties}

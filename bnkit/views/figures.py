@@ -1,0 +1,95 @@
+"""Numbers for people and for JSON. Small numbers keep their digits; only 0 prints as 0, and only 1 as 1."""
+
+from __future__ import annotations
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from bnkit.inference.results import Value
+from bnkit.model.literals import fraction_text
+
+_SHORT = 10**10
+
+
+def decimal_text(number: Value | float, digits: int = 4) -> str:
+    """To `digits` significant figures, with more where fewer would round to 1."""
+    value, exact, log = number if isinstance(number, Value) else Value(float(number))
+    if log is not None:
+        exponent, fraction = divmod(log / math.log(10), 1)
+        mantissa, _, carry = f"{10**fraction:.{digits - 1}e}".partition("e")
+        return f"{'-' * (math.copysign(1, value) < 0)}{mantissa.rstrip('0').rstrip('.')}e{int(exponent) + int(carry)}"
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    whole = exact is not None and exact.denominator == 1
+    if whole or (value in (0, 1) and exact is None):
+        return (
+            f"{Decimal(int(value) if exact is None else exact.numerator):f}"
+            if abs(value) < 1e15
+            else _plain(value, digits)
+        )
+    text = _plain(value, digits)
+    if text != "1":
+        return text
+    gap = Fraction(value if exact is None else exact) - 1
+    size = float(abs(gap))
+    if size < 1e-9:
+        shown = decimal_text(
+            Value(
+                size, log=None if size > 1e-300 else math.log(abs(gap.numerator)) - math.log(gap.denominator)
+            ),
+            2,
+        )
+        return f"1 {'+' if gap > 0 else '-'} {shown}"
+    return f"{value:.{1 - math.floor(math.log10(size))}f}".rstrip("0")
+
+
+def _plain(value: float, digits: int) -> str:
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:.{int(abs(value) < 1e6)}f}".removesuffix(".0")
+    mantissa, _, exponent = f"{value:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def fraction_of(number: Value, insist: bool = False) -> str:
+    """The fraction, if there is one and it is short or insisted on; else nothing. A whole number has none."""
+    exact = number.exact
+    if exact is None or exact.denominator == 1:
+        return ""
+    return fraction_text(exact) if insist or max(abs(exact.numerator), exact.denominator) < _SHORT else ""
+
+
+def figure(number: Value | float, insist: bool = False) -> str:
+    """`2/3 ≈ 0.6667`, `1/2 = 0.5`, `67`, or a decimal alone."""
+    number = number if isinstance(number, Value) else Value(float(number))
+    if insist and number.exact is not None and number.exact.denominator == 1:
+        return fraction_text(number.exact)
+    fraction, decimal = fraction_of(number, insist), decimal_text(number)
+    return f"{fraction} {'=' if _spells(decimal, number) else '≈'} {decimal}" if fraction else decimal
+
+
+def equated(number: Value, insist: bool = False) -> str:
+    """The figure, after the sign that joins it to its question."""
+    plain = (
+        fraction_of(number, insist)
+        or (insist and number.exact is not None)
+        or _spells(decimal_text(number), number)
+    )
+    return f"{'=' if plain else '≈'} {figure(number, insist)}"
+
+
+def _spells(text: str, number: Value) -> bool:
+    if "∞" in text or " " in text or number.log is not None:
+        return "∞" in text
+    return Fraction(text) == number.exact if number.exact is not None else float(text) == number.value
+
+
+def json_number(value: float | None) -> float | str | None:
+    return value if value is None or math.isfinite(value) else "inf" if value > 0 else "-inf"
+
+
+def json_value(number: Value) -> dict[str, Any]:
+    exact = None if number.exact is None else fraction_text(number.exact)
+    beyond = {} if number.log is None else {"log_value": number.log}
+    return {"value": json_number(number.value), "exact": exact, **beyond}

@@ -1,0 +1,56 @@
+"""Blocks as HTML. All text is escaped here, and nowhere else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from html import escape
+
+from bnkit.errors import printable
+from bnkit.views.blocks import Bar, Block, Cell, Grid, Heading
+
+STYLE = """
+.bnkit h4 { margin: 1em 0 .3em; font-size: 1em; }
+.bnkit p { margin: .3em 0; overflow-wrap: anywhere; }
+.bnkit .strong { font-weight: 600; }
+.bnkit .quiet { opacity: .75; }
+.bnkit .good { color: #00734f; }
+.bnkit .bad { color: #b3370a; font-weight: 600; }
+.bnkit .grid { overflow-x: auto; }
+.bnkit table { border-collapse: collapse; margin: .3em 0 .6em; font-variant-numeric: tabular-nums; }
+.bnkit th, .bnkit td { padding: .15em .9em .15em 0; text-align: left; border: 0; }
+.bnkit th { font-weight: 500; opacity: .75; border-bottom: 1px solid #8886; }
+.bnkit .right { text-align: right; }
+.bnkit .bar { display: block; width: 6em; height: .7em; background: #8883; print-color-adjust: exact; }
+.bnkit .bar span { display: block; height: 100%; background: #0b6cb0; }
+"""
+
+
+def render(blocks: Iterable[Block]) -> str:
+    """A fragment that `STYLE` dresses. The other two classes keep a notebook from reading `$` as mathematics."""
+    return f'<div class="bnkit tex2jax_ignore mathjax_ignore">{"".join(map(_block, blocks))}</div>'
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Heading):
+        return f"<h4>{_text(block.text)}</h4>"
+    if not isinstance(block, Grid):
+        return f'<p class="{block.tone}">{_text(block.text)}</p>'
+    strong = set(block.strong)
+    head = f"<thead>{_row(block.header, 'th', block.align, False)}</thead>" if block.header else ""
+    body = "".join(_row(row, "td", block.align, number in strong) for number, row in enumerate(block.rows))
+    return f'<div class="grid"><table>{head}<tbody>{body}</tbody></table></div>'
+
+
+def _row(cells: Iterable[Cell], tag: str, align: str, strong: bool) -> str:
+    parts = ['<tr class="strong">' if strong else "<tr>"]
+    for number, cell in enumerate(cells):
+        opening = f'<{tag} class="right">' if align[number : number + 1] == ">" else f"<{tag}>"
+        bar = (
+            isinstance(cell, Bar) and f'<span class="bar"><span style="width:{cell.share:.1%}"></span></span>'
+        )
+        parts.append(f"{opening}{bar or _text(str(cell))}</{tag}>")
+    return "".join(parts) + "</tr>"

@@ -1,0 +1,57 @@
+"""What the tests share: the command line, scenarios written on the spot, and seeded property tests."""
+
+import json
+import textwrap
+from typing import NamedTuple
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import bnkit
+from bnkit.cli.main import cli
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def run():
+    """Run `bnkit ARGUMENT...` in this process. A traceback fails the test."""
+
+    def run(*arguments):
+        result = CliRunner().invoke(cli, [str(one) for one in arguments], catch_exceptions=False)
+        return Run(result.exit_code, result.stdout, result.stderr)
+
+    return run
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write a file, less its common indentation, and return its path."""
+
+    def write(text, name="model.yaml"):
+        path = tmp_path / name
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def load(write):
+    """Load a scenario from its text."""
+    return lambda text, **parameters: bnkit.load(write(text), parameters)
