@@ -1,0 +1,1 @@
+"""Timings against other libraries. Run a module with `python -m benchmarks.NAME`."""
