@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from bnkit.engine.arithmetic import DOUBLES, FRACTIONS, LOGS, SCALED, Arithmetic
 from bnkit.engine.join import aligned
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.plan import Plan
-from bnkit.engine.rational import Array
+from bnkit.engine.rational import Array, Rational
 from bnkit.engine.table import SAFE, Table
 from bnkit.errors import TooLarge
 
@@ -42,6 +43,12 @@ class Outcome(NamedTuple):
             return result
         return result.moved(lambda part: aligned(part, held, tuple(scope)))
 
+    def log(self, output: int = 0) -> float:
+        """The natural logarithm of an output that has no axes."""
+        if self.arithmetic is DOUBLES:
+            return math.log(self.values[output]) if self.values[output] else -math.inf
+        return float(numbers.logs(self.numbers(output)).item())
+
     def proportions(self) -> list[Array]:
         """Each output in doubles, up to a factor of its own."""
         if self.arithmetic is DOUBLES:
@@ -50,7 +57,7 @@ class Outcome(NamedTuple):
             return [value[0] for value in self.values]
         if self.arithmetic is LOGS:
             return [np.exp(logs - max(logs.max(), -1e300)) for logs in self.values]
-        return [numbers.floats(numbers.Rational(*_over_largest(top))) for top, _ in self.values]
+        return [numbers.floats(Rational(*_over_largest(top))) for top, _ in self.values]
 
 
 def _over_largest(top: Array) -> tuple[Array, Array]:

@@ -61,14 +61,14 @@ def eliminate(
     *,
     maximise: Collection[int] = (),
     guess: Sequence[int] | None = None,
-    uses: int = 1,
+    uses: float = 1,
 ) -> Plan:
     """Plan the product of the tables, with every variable but `keep` summed out, or else maximised last.
 
     `guess` is an order of the summed variables that came for free. Better orders are sought for as long as
     the search costs less than running the best plan so far `uses` times.
     """
-    effort = (len(scopes) + 2) // uses + 1
+    effort = (len(scopes) + 2) / uses
     if guess is not None:
         guessed = _schedule(space, scopes, guess, keep, (), _GREEDY_EFFORT * effort)
         if guessed:

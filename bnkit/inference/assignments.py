@@ -14,11 +14,12 @@ from bnkit.engine.ranking import Ranked, ranked, tie_width
 from bnkit.engine.rational import Rational
 from bnkit.errors import BeyondPgmpy, InvalidQuery
 from bnkit.inference.joint import joint
+from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import Observed, problem_of, runs_exactly
-from bnkit.inference.pruning import could_clash, require_decided, requisite
+from bnkit.inference.pruning import require_decided, requisite
 from bnkit.inference.results import Ranking, Row, values_of
 from bnkit.inference.situation import Situation, clash
-from bnkit.inference.weights import is_possible, solve
+from bnkit.inference.weights import solve
 from bnkit.model.network import Network, reachable
 
 _TIES_LISTED = 20
@@ -56,7 +57,7 @@ def most_probable(
 def _search(situation: Situation, free: Sequence[int], top: int) -> tuple[Ranked, Numbers]:
     network, evidence = situation.network, situation.evidence
     members, _ = requisite(network.inputs, network.users, free, evidence)
-    if could_clash(network, evidence, members) and not is_possible(network, evidence):
+    if not is_possible(network, evidence, set(members)):
         raise clash(situation.base, situation.findings)
     problem = problem_of(
         network, members, evidence, maximise=_maximised(network, members, free, evidence), uses=4

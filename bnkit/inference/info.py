@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bnkit.engine import execute
-from bnkit.inference.marginals import marginal_problems
+from bnkit.inference.marginal_plans import marginal_problems
 from bnkit.inference.results import Value, value_of
 from bnkit.inference.situation import situate
 from bnkit.language.questions import Evidence, read_evidence

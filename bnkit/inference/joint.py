@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from bnkit.engine import numbers, table
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.reverse import with_gradients
+from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import problem_of, runs_exactly
-from bnkit.inference.pruning import could_clash, require_decided, requisite
+from bnkit.inference.pruning import require_decided, requisite
 from bnkit.inference.situation import Situation, clash
-from bnkit.inference.weights import evidence_weight, weights, with_observed_axes, with_supports
+from bnkit.inference.weights import evidence_weight, weights, with_observed_axes
 
 
 def joint(situation: Situation, variables: Sequence[int]) -> Numbers:
@@ -40,14 +41,14 @@ def joints(situation: Situation, scopes: Sequence[Sequence[int]]) -> list[Number
     targets = list(dict.fromkeys(variable for scope in scopes for variable in scope))
     require_decided(network, targets, evidence)
     members, _ = requisite(network.inputs, network.users, targets, evidence)
-    checks = could_clash(network, evidence, members)
+    if not is_possible(network, evidence, set(members)):
+        raise clash(situation.base, situation.findings)
     free = [tuple(variable for variable in scope if variable not in evidence) for scope in scopes]
     shapes = {scope: tuple(network.space.sizes[variable] for variable in scope) for scope in free}
     ones = {shape: table.ones(shape) for shape in set(shapes.values())}
     problem = problem_of(
-        network, members + checks, evidence, extra=[(one, ones[shapes[one]]) for one in shapes], uses=3
+        network, members, evidence, extra=[(one, ones[shapes[one]]) for one in shapes], uses=3
     )
-    problem = with_supports(problem, checks)
     first = len(problem.members)
     problem = problem._replace(plan=with_gradients(problem.plan, range(first, first + len(shapes))))
     outcome = problem.run(evidence, runs_exactly(network, problem, situation.exact))

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
 
 from bnkit.engine import numbers
-from bnkit.engine.arithmetic import DOUBLES, SCALED
-from bnkit.engine.reverse import with_marginals
+from bnkit.engine.arithmetic import FRACTIONS, LOGS
+from bnkit.engine.execute import Outcome
+from bnkit.engine.rational import Rational
 from bnkit.errors import nearest
 from bnkit.inference.joint import joint, normalised
-from bnkit.inference.problem import Problem, problem_of, runs_exactly
+from bnkit.inference.marginal_plans import groups_for
+from bnkit.inference.problem import runs_exactly
 from bnkit.inference.pruning import require_decided
 from bnkit.inference.results import Distribution, UnknownKey, distribution_of
 from bnkit.inference.situation import Situation, clash, situate
-from bnkit.inference.weights import with_observed_axes
 from bnkit.language.questions import Evidence, read_evidence, variable_number
 from bnkit.model.display import Displayed
-from bnkit.model.network import Network, reachable
-
-# What planning and running one more table costs, in the multiplications that would take as long.
-_TABLE_OVERHEAD = 40_000
+from bnkit.model.network import Network, Variable
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,50 +62,54 @@ def marginals(
 
 def marginals_in(situation: Situation, wanted: Sequence[int] | None = None) -> Marginals:
     network, evidence, variables = situation.network, situation.evidence, situation.network.variables
-    wanted = list(situation.base.index.values()) if wanted is None else list(dict.fromkeys(wanted))
+    wanted = range(len(situation.base.index)) if wanted is None else list(dict.fromkeys(wanted))
     require_decided(network, wanted, evidence)
-    free = [variable for variable in wanted if variable not in evidence]
     found: dict[int, Distribution] = {}
-
-    def record(variable: int, cells: numbers.Numbers) -> None:
-        one = variables[variable]
-        found[variable] = distribution_of([one.name], [one.states], cells, situation.exact is True)
-
-    weight = numbers.ONE
-    for group, problem in marginal_problems(network, free, evidence):
+    log_evidence = 0.0
+    for group, problem in groups_for(network, wanted, evidence):
         outcome = problem.run(evidence, runs_exactly(network, problem, situation.exact))
-        weight = outcome.numbers(0)
-        if not numbers.sign(weight).any():
+        log_evidence = outcome.log()
+        if log_evidence == -math.inf:
             raise clash(situation.base, situation.findings)
-        if situation.engine == "pgmpy":
-            for variable in group:
-                record(variable, joint(situation, [variable]))
-        elif outcome.arithmetic in (DOUBLES, SCALED):
-            for variable, cells in zip(group, outcome.proportions()[1:], strict=True):
-                one = variables[variable]
-                found[variable] = Distribution((one.name,), (one.states,), cells / cells.sum())
-        else:
-            for output, variable in enumerate(group, 1):
-                record(variable, normalised(situation, outcome.numbers(output)))
-    for variable in wanted:
-        if variable in evidence:
-            record(variable, with_observed_axes(network, evidence, [variable], numbers.ONE))
+        found.update(zip(group, _distributions(situation, group, outcome), strict=True))
+    for number in evidence.keys() - found.keys():
+        if number < len(network.index):
+            found[number] = _certain(variables[number], evidence[number], situation.exact)
+    if situation.scale is not numbers.ONE:
+        log_evidence += numbers.logs(situation.scale).item()
     return Marginals(
-        {variables[variable].name: found[variable] for variable in wanted},
-        numbers.logs(numbers.multiply(weight, situation.scale)).item(),
-        tuple(finding.text for finding in situation.findings),
-        frozenset(variables[variable].name for variable in wanted if variable in evidence),
+        {variables[number].name: found[number] for number in wanted},
+        log_evidence if situation.findings else 0.0,
+        tuple([finding.text for finding in situation.findings]),
+        frozenset([variables[number].name for number in evidence if number in found]),
     )
 
 
-def marginal_problems(
-    network: Network, wanted: Sequence[int], observed: Collection[int]
-) -> list[tuple[Sequence[int], Problem]]:
-    """Problems whose outputs are the evidence's probability and then each of a group's marginals.
+def _distributions(situation: Situation, group: Sequence[int], outcome: Outcome) -> list[Distribution]:
+    variables = [situation.network.variables[number] for number in group]
+    if situation.engine == "pgmpy":
+        posteriors = [joint(situation, [number]) for number in group]
+    elif outcome.arithmetic in (FRACTIONS, LOGS) or not group:
+        posteriors = [normalised(situation, outcome.numbers(output + 1)) for output in range(len(group))]
+    else:
+        # Normalised all at once: one by one, that would take longer than the inference did.
+        parts = outcome.proportions()[1:]
+        sizes = list(map(len, parts))
+        borders = [0, *accumulate(sizes)]
+        cells = np.concatenate(parts)
+        cells /= np.add.reduceat(cells, borders[:-1]).repeat(sizes)
+        return [
+            Distribution((variable.name,), (variable.states,), cells[start:end])
+            for variable, start, end in zip(variables, borders, borders[1:], strict=False)
+        ]
+    return [
+        distribution_of([variable.name], [variable.states], cells, situation.exact is True)
+        for variable, cells in zip(variables, posteriors, strict=True)
+    ]
 
-    A variable's marginal needs only its own ancestors and the evidence's. Unobserved children tie their
-    parents together for nothing, so where one plan for everything is dear, several smaller ones are tried.
-    """
-    members = sorted(reachable(network.inputs, [*wanted, *observed]))
-    problem = problem_of(network, members, observed, uses=3)
-    return [(wanted, problem._replace(plan=with_marginals(problem.plan, wanted)))]
+
+def _certain(variable: Variable, state: int, exact: bool | None) -> Distribution:
+    cells = np.zeros(len(variable.states))
+    cells[state] = 1
+    fractions = None if exact is False else Rational(cells.astype(np.int64))
+    return Distribution((variable.name,), (variable.states,), cells, fractions, exact is True)

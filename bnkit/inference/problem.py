@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from bnkit.engine import execute
@@ -14,7 +15,7 @@ from bnkit.errors import InvalidQuery, TooLarge
 from bnkit.model.network import Network
 
 Observed = Mapping[int, int]
-_OPEN = slice(None)
+_OPEN = repeat(slice(None))
 # A fraction is sought unasked only if that takes a few tenths of a second at the very most.
 _CHEAP_TABLES = 300
 _CHEAP_CELLS = 5_000_000
@@ -35,7 +36,7 @@ class Problem(NamedTuple):
     def indices(self, evidence: Observed) -> list[Index]:
         state = evidence.get
         return [
-            ... if axes is scope else tuple([state(variable, _OPEN) for variable in axes])
+            ... if axes is scope else tuple(map(state, axes, _OPEN))
             for axes, scope in zip(self.axes, self.plan.scopes, strict=False)
         ]
 
@@ -52,7 +53,7 @@ def problem_of(
     extra: Sequence[tuple[Scope, Table]] = (),
     maximise: Collection[int] = (),
     guess: Sequence[int] | None = None,
-    uses: int = 1,
+    uses: float = 1,
 ) -> Problem:
     """The product of the members' tables and any extra ones, with all but `keep` eliminated."""
     all_scopes, all_tables = network.scopes, network.tables

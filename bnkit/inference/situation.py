@@ -16,9 +16,10 @@ from bnkit.engine import numbers, table
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.table import Choices
 from bnkit.errors import ImpossibleEvidence, InvalidQuery, listing
+from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import Observed
 from bnkit.inference.pruning import require_decided
-from bnkit.inference.weights import is_possible, weights
+from bnkit.inference.weights import weights
 from bnkit.language.evaluate import Undefined, evaluate, full_grid
 from bnkit.language.lower import Lowering
 from bnkit.model.expression import Apply, Expression, variables_in

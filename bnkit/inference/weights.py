@@ -10,6 +10,7 @@ from bnkit.engine import numbers, table
 from bnkit.engine.conditioning import run_in_rounds
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Rational
+from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import Observed, Problem, problem_of, runs_exactly
 from bnkit.inference.pruning import could_clash, requisite
 from bnkit.language.evaluate import require_table
@@ -40,11 +41,24 @@ def with_supports(problem: Problem, checks: Collection[int]) -> Problem:
     return problem._replace(tables=tables)
 
 
+def requisite_problem(
+    network: Network, targets: Sequence[int], observed: Collection[int], uses: float = 1
+) -> Problem:
+    """Its result is the unobserved targets' joint weight, up to a factor, if the evidence is possible."""
+    members, free = requisite(network.inputs, network.users, targets, observed)
+    keep = [target for target in targets if target not in observed]
+    # Farthest first is a perfect order for a tree, and often good enough for a small problem.
+    return problem_of(network, members, observed, keep, guess=free[len(keep) :][::-1], uses=uses)
+
+
 def weights(network: Network, evidence: Observed, targets: Sequence[int], exact: bool | None) -> Numbers:
     """Proportional to the posterior, with an axis for each target; all 0 if the evidence is impossible."""
-    problem = pruned_problem(network, targets, evidence, supports=exact is not False)
+    problem = requisite_problem(network, targets, evidence)
     free = [target for target in targets if target not in evidence]
-    return with_observed_axes(network, evidence, targets, solve(network, problem, evidence, free, exact))
+    cells = solve(network, problem, evidence, free, exact)
+    if not is_possible(network, evidence, set(problem.members)):
+        cells = numbers.multiply(cells, numbers.ZERO)
+    return with_observed_axes(network, evidence, targets, cells)
 
 
 def evidence_weight(network: Network, evidence: Observed, exact: bool | None) -> Numbers:
@@ -72,7 +86,3 @@ def with_observed_axes(
     seen[tuple(evidence.get(variable, 0) for variable in scope)] = 1
     shape = [1 if variable in evidence else sizes[variable] for variable in scope]
     return numbers.multiply(free_part.moved(lambda part: part.reshape(shape)), Rational(seen))
-
-
-def is_possible(network: Network, evidence: Observed) -> bool:
-    return bool(numbers.sign(weights(network, evidence, (), False)).any())

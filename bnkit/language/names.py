@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from bnkit.engine.numbers import Numbers
@@ -131,5 +131,6 @@ def quoted(name: str) -> str:
     return name if plain and name not in OPERATOR_WORDS else '"' + name.replace('"', '""') + '"'
 
 
+@lru_cache(2**14)
 def equation(variable: str, state: str) -> str:
     return f"{quoted(variable)} = {quoted(state)}"

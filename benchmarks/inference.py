@@ -1,0 +1,319 @@
+"""bnkit against pgmpy and each of pyAgrum's exact engines, in one run, with every answer compared.
+
+python -m benchmarks.inference [--seed S] [--chart FILE] [NETWORK ...]
+"""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import math
+import multiprocessing
+import resource
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import bnkit
+from benchmarks import networks
+from benchmarks.common import duration, geometric_mean, print_table
+
+ENGINES = ("VariableElimination", "LazyPropagation", "ShaferShenoyInference")
+# For each kind of work: its title, the geometric mean to reach, and the floor.
+WORK = {
+    "new": ("posterior, new variables", 2, 1),
+    "same": ("posterior, new values", 5, 1.5),
+    "marginals": ("marginals", 5, 1.5),
+    "mpe": ("MPE", None, None),
+}
+PEER_BYTES = 6 * 2**30
+
+
+class Question(NamedTuple):
+    target: int
+    evidence: dict[int, int]
+
+
+class Timed(NamedTuple):
+    """Seconds for one question, on average, and the answers to them all."""
+
+    seconds: float
+    answers: list[Any]
+
+
+def questions_for(net: bnkit.Network, work: str, seed: int) -> list[list[Question]]:
+    """Runs of questions. Evidence is sampled from the network, on a tenth of its variables (2 to 20).
+
+    For "same", each run keeps its variables; otherwise there is one run and every question has its own.
+    """
+    random, size = np.random.default_rng(seed), len(net.variables)
+    heavy = bnkit.info(net).work > 5e6
+    runs, length = {"new": (1, 100), "same": (10, 30), "marginals": (1, 30), "mpe": (1, 10)}[work]
+    runs, length = (max(runs // 2, 1), length // 3) if heavy else (runs, length)
+    cases = iter(networks.sampled_states(net, runs * length + runs, seed).tolist())
+
+    def chosen() -> list[int]:
+        return random.choice(size, min(max(size // 10, 2), 20) + 1, replace=False).tolist()
+
+    def run(kept: list[int]) -> Iterator[Question]:
+        for case, _ in zip(cases, range(length), strict=False):
+            target, *observed = kept if work == "same" else chosen()
+            yield Question(target, {variable: case[variable] for variable in observed})
+
+    return [list(run(chosen())) for _ in range(runs)]
+
+
+def timed(ask: Callable[..., Any], questions: Sequence[tuple[Any, ...]]) -> Timed:
+    gc.collect()
+    gc.freeze()
+    start = time.perf_counter()
+    answers = [ask(*question) for question in questions]
+    return Timed((time.perf_counter() - start) / len(questions), answers)
+
+
+def named(net: bnkit.Network, runs: list[list[Question]]) -> list[tuple[str, dict[str, str]]]:
+    variables = net.variables
+    return [
+        (
+            variables[target].name,
+            {variables[at].name: variables[at].states[state] for at, state in evidence.items()},
+        )
+        for run in runs
+        for target, evidence in run
+    ]
+
+
+def time_bnkit(
+    net: bnkit.Network, work: str, runs: list[list[Question]], warm: list[list[Question]]
+) -> Timed:
+    def ask(target: str, evidence: dict[str, str]) -> Any:
+        if work == "marginals":
+            return [one.probabilities for one in bnkit.marginals(net, evidence).values()]
+        if work == "mpe":
+            return bnkit.query(net, "MPE()", evidence, exact=False).rows[0].number.value
+        return bnkit.posterior(net, target, evidence).probabilities
+
+    timed(ask, named(net, warm))
+    return timed(ask, named(net, runs))
+
+
+def time_agrum(
+    net: bnkit.Network, work: str, runs: list[list[Question]], warm: list[list[Question]], name: str
+) -> Timed:
+    import pyagrum
+
+    model, everything = networks.to_agrum(net), range(len(net.variables))
+    engine = getattr(pyagrum, name)(model)
+
+    def ask(target: int, evidence: dict[int, int], first: bool) -> Any:
+        if work == "same" and not first:
+            engine.updateEvidence(evidence)
+        else:
+            engine.setEvidence(evidence)
+            if work in ("new", "same"):
+                engine.setTargets({target})
+        if work == "mpe":
+            return 2 ** engine.mpeLog2Posterior()[1]
+        return (
+            [engine.posterior(one) for one in everything] if work == "marginals" else engine.posterior(target)
+        )
+
+    def copied(*question: Any) -> Any:
+        """The engine reuses its tables, so each answer has to be taken out of it."""
+        answer = ask(*question)
+        return (
+            answer
+            if work == "mpe"
+            else [one.tolist() for one in answer]
+            if work == "marginals"
+            else answer.tolist()
+        )
+
+    def flat(some: list[list[Question]]) -> list[tuple[Any, ...]]:
+        return [(*question, not position) for run in some for position, question in enumerate(run)]
+
+    def dropped(*question: Any) -> None:
+        ask(*question)
+
+    timed(dropped, flat(warm))
+    # Copying its answers into Python is slow, and is not charged to pyAgrum.
+    return Timed(timed(dropped, flat(runs)).seconds, timed(copied, flat(runs)[:5]).answers)
+
+
+def time_pgmpy(
+    net: bnkit.Network, work: str, runs: list[list[Question]], warm: list[list[Question]]
+) -> Timed:
+    with warnings.catch_warnings(action="ignore"):
+        from pgmpy.inference import VariableElimination
+    engine = VariableElimination(bnkit.to_pgmpy(net))
+
+    def one(target: str, evidence: dict[str, str]) -> Any:
+        if target in evidence:
+            return [state == evidence[target] for state in net.variables[net.index[target]].states]
+        return engine.query([target], evidence, show_progress=False).values
+
+    def ask(target: str, evidence: dict[str, str]) -> Any:
+        return [one(name, evidence) for name in net.index] if work == "marginals" else one(target, evidence)
+
+    timed(one, named(net, warm)[:1])
+    return timed(ask, named(net, runs)[: 1 if work == "marginals" else 10])
+
+
+def _report(pipe: Connection, measure: Callable[..., Timed], *arguments: Any) -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (PEER_BYTES, PEER_BYTES))
+    try:
+        pipe.send(measure(*arguments))
+    except Exception:
+        pipe.send(None)
+
+
+def apart(patience: float, measure: Callable[..., Timed], *arguments: Any) -> Timed | None:
+    """A peer in a process of its own, since it may crash, run out of memory or take hours."""
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    child = context.Process(target=_report, args=(theirs, measure, *arguments))
+    child.start()
+    theirs.close()
+    try:
+        return ours.recv() if ours.poll(patience) else None
+    except EOFError:
+        return None
+    finally:
+        child.kill()
+        child.join()
+
+
+def agree(work: str, ours: Timed, theirs: Timed) -> bool:
+    def flat(answer: Any) -> Any:
+        return np.concatenate(answer) if work == "marginals" else answer
+
+    pairs = zip(ours.answers, theirs.answers, strict=False)
+    tolerance = {"rtol": 1e-9, "atol": 0} if work == "mpe" else {"rtol": 0, "atol": 1e-9}
+    return all(np.allclose(flat(one), flat(other), **tolerance) for one, other in pairs)
+
+
+class Line(NamedTuple):
+    bnkit: float
+    agrum: float
+    engine: str
+    pgmpy: float
+
+    @property
+    def ratio(self) -> float:
+        return self.agrum / self.bnkit
+
+
+def measure(name: str, work: str, seed: int, with_pgmpy: bool) -> Line:
+    """Each library first answers two other questions, untimed: an engine is built once and used many times."""
+    net = networks.network(name)
+    runs, warm = questions_for(net, work, seed), [questions_for(net, "mpe", seed + 1000)[0][:2]]
+    ours, best, engine, patience = time_bnkit(net, work, runs, warm), math.inf, "", 60.0
+    order = (
+        ENGINES if work in ("new", "same") else ENGINES[1:2] if work == "mpe" else (*ENGINES[1:], ENGINES[0])
+    )
+    for candidate in order:
+        start = time.perf_counter()
+        theirs = apart(patience, time_agrum, net, work, runs, warm, candidate)
+        if theirs:
+            # An engine that has taken longer than the best so far can no longer be the best.
+            patience = min(patience, 1.2 * (time.perf_counter() - start) + 0.3)
+            if not agree(work, ours, theirs):
+                raise SystemExit(f"{name}, {work}: bnkit and {candidate} disagree")
+            best, engine = min((best, engine), (theirs.seconds, candidate))
+    pgmpy = apart(3, time_pgmpy, net, work, runs, warm) if with_pgmpy and work != "mpe" else None
+    if pgmpy and not agree(work, ours, pgmpy):
+        raise SystemExit(f"{name}, {work}: bnkit and pgmpy disagree")
+    return Line(ours.seconds, best, engine, pgmpy.seconds if pgmpy else math.inf)
+
+
+def _cell(line: Line) -> str:
+    against = f"**{line.ratio:.1f}×**" if line.engine else "–"
+    return f"{duration(line.bnkit)}, {against}"
+
+
+def summary(results: dict[str, dict[str, Line]], works: Sequence[str]) -> Iterator[list[str]]:
+    for work in works:
+        title, mean, floor = WORK[work]
+        ratios = {name: lines[work].ratio for name, lines in results.items() if lines[work].engine}
+        held_out = [ratio for name, ratio in ratios.items() if name in networks.HELD_OUT]
+        pgmpy = [one[work].pgmpy / one[work].bnkit for one in results.values() if one[work].pgmpy < math.inf]
+        worst = min(ratios, key=ratios.__getitem__)
+        means = [
+            f"{geometric_mean(some):.1f}× ({len(some)})" if some else "–"
+            for some in ([*ratios.values()], held_out, pgmpy)
+        ]
+        yield [
+            title,
+            f"{mean}×, {floor}×" if mean else "–",
+            *means[:2],
+            f"{ratios[worst]:.1f}× ({worst})",
+            means[2],
+        ]
+
+
+def chart(results: dict[str, dict[str, Line]], path: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 7.5), layout="constrained")
+    for axes, work in zip(figure.subplots(1, len(WORK), sharey=True, sharex=True), WORK, strict=True):
+        ratios = [lines[work].ratio if lines[work].engine else math.nan for lines in results.values()]
+        labels = [name + " *" * (name in networks.HELD_OUT) for name in results]
+        axes.barh(
+            labels,
+            np.array(ratios) - 1,
+            left=1,
+            color=["#b3370a" if one < 1 else "#0b6cb0" for one in ratios],
+        )
+        axes.axvline(1, color="black", linewidth=1)
+        axes.set(xscale="log", title=WORK[work][0], ylim=(len(labels) - 0.4, -0.6), axisbelow=True)
+        axes.set_xticks([1, 2, 5, 10, 30, 100], ["1×", "2", "5", "10", "30", "100"])
+        axes.grid(axis="x", color="#ddd")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("bnkit's speed over pyAgrum's best engine (* held out while tuning)", fontsize=10)
+    figure.savefig(path, metadata={"Date": None} if path.endswith(".svg") else None)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=networks.NAMES)
+    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--work", action="append", choices=WORK)
+    parser.add_argument("--no-pgmpy", action="store_true")
+    parser.add_argument("--chart", metavar="FILE")
+    options = parser.parse_args()
+    works, results = options.work or list(WORK), {}
+    if not options.no_pgmpy:
+        with warnings.catch_warnings(action="ignore"):
+            import pgmpy.inference  # noqa: F401 (once, not in each child)
+    import pyagrum  # noqa: F401
+
+    def rows() -> Iterator[list[str]]:
+        for name in options.names:
+            results[name] = {work: measure(name, work, options.seed, not options.no_pgmpy) for work in works}
+            yield [name + " *" * (name in networks.HELD_OUT), *map(_cell, results[name].values())]
+
+    print_table(["network", *(WORK[work][0] for work in works)], rows())
+    header = [
+        "work",
+        "target: mean, floor",
+        "geometric mean (networks)",
+        "held out",
+        "worst",
+        "against pgmpy",
+    ]
+    print_table(header, summary(results, works))
+    if {"mpe", "marginals"} <= set(works):
+        relative = geometric_mean(
+            [lines["mpe"].bnkit / lines["marginals"].bnkit for lines in results.values()]
+        )
+        print(f"\nMPE costs {relative:.1f} times marginals (geometric mean; target at most 5).")
+    if options.chart:
+        chart(results, options.chart)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Whether evidence is possible at all. Pruning would hide a clash that lies away from the target."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from bnkit.engine import numbers
+from bnkit.engine.conditioning import run_in_rounds
+from bnkit.inference.problem import Observed, problem_of
+from bnkit.inference.pruning import could_clash
+from bnkit.model.network import Network
+
+_MOST_TRIED = 40
+_LARGEST_TABLE = 2**18
+
+
+def is_possible(network: Network, evidence: Observed, covered: Collection[int] = ()) -> bool:
+    """Tables in `covered` are taken on trust: the caller multiplies them out itself."""
+    if _has_witness(network, evidence, covered):
+        return True
+    problem = problem_of(network, could_clash(network, evidence, covered), evidence)
+    weight = run_in_rounds(problem.plan, problem.tables, problem.indices(evidence), (), exact=False)
+    return bool(numbers.sign(weight).any())
+
+
+def _has_witness(network: Network, evidence: Observed, covered: Collection[int]) -> bool:
+    """Try to explain each finding by some states of its inputs, and those in turn, without ever going back.
+
+    One explanation proves the evidence possible at a tenth of the cost of a sum. Failing proves nothing.
+    """
+    tables, inputs = network.tables, network.inputs
+    waiting = [variable for variable in evidence if tables[variable].has_zero and variable not in covered]
+    if not waiting:
+        return True
+    known = network.lasting.setdefault("explanations", {})
+    states = dict(evidence)
+    for variable in waiting:
+        key = variable, states[variable]
+        explanations = known[key] if key in known else known.setdefault(key, _explanations(network, *key))
+        if explanations is None:
+            continue
+        own = inputs[variable]
+        for explanation in explanations:
+            if tuple(map(states.get, own, explanation)) == explanation:
+                break
+        else:
+            return False
+        for parent, state in zip(own, explanation, strict=True):
+            if parent not in states:
+                states[parent] = state
+                if tables[parent].has_zero:
+                    waiting.append(parent)
+    return True
+
+
+def _explanations(network: Network, variable: int, state: int) -> Sequence[tuple[int, ...]] | None:
+    """The inputs' states that allow this one, those that are themselves easiest to explain first.
+
+    None if all do.
+    """
+    if network.space.cells(network.scopes[variable]) > _LARGEST_TABLE:
+        return ()
+    allowed = network.tables[variable].possible[..., state]
+    if allowed.all():
+        return None
+    found = np.argwhere(allowed)
+    ease = np.ones(len(found))
+    for axis, parent in enumerate(network.inputs[variable]):
+        if network.space.cells(network.scopes[parent]) <= _LARGEST_TABLE:
+            table = network.tables[parent].possible
+            ease *= table.reshape(-1, table.shape[-1]).mean(0)[found[:, axis]]
+    return list(map(tuple, found[np.argsort(-ease, kind="stable")[:_MOST_TRIED]].tolist()))
