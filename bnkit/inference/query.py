@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 from bnkit.engine import numbers
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Rational
@@ -10,7 +12,16 @@ from bnkit.inference import expressions
 from bnkit.inference.assignments import most_probable
 from bnkit.inference.independence import open_path
 from bnkit.inference.problem import not_rational
-from bnkit.inference.results import INFINITY, Answer, Independence, Result, distribution_of, value_of
+from bnkit.inference.results import (
+    INFINITY,
+    Answer,
+    Choice,
+    Independence,
+    Result,
+    distribution_of,
+    value_of,
+    values_of,
+)
 from bnkit.inference.situation import Situation, situate
 from bnkit.language.evaluate import NO_VARIABLES, Undefined, evaluate
 from bnkit.language.questions import Evidence, read_evidence, read_question
@@ -47,6 +58,8 @@ def answer(
     if ask.kind == "independent":
         first, second = (variables_in(target)[0] for target in ask.targets)
         return Independence(typed, text, open_path(network, first, second, ask.known))
+    if ask.kind == "best":
+        return _choice(network, question, exact, engine)
     situation = situate(network, ask.findings, exact=exact, engine=engine)
     if ask.kind == "dist":
         states, cells = expressions.distribution(situation, ask.targets)
@@ -60,6 +73,17 @@ def answer(
     return most_probable(
         situation, variables_in(*ask.targets) if ask.kind == "MAP" else None, top, typed, text
     )
+
+
+def _choice(network: Network, question: Question, exact: bool | None, engine: str) -> Choice:
+    from bnkit.inference.decisions import best_options
+
+    ask = question.asks[0]
+    (decision,) = variables_in(*ask.targets)
+    values, best = best_options(network, decision, ask.findings, exact=exact, engine=engine)
+    name, options = network.variables[decision][:2]
+    by_option = dict(zip(options, values_of(values), strict=True))
+    return Choice(str(question.typed), question.text, name, tuple(compress(options, best)), by_option)
 
 
 def number_for(
