@@ -25,6 +25,7 @@ from bnkit.model.states import YES_NO, States
 from bnkit.model.text import locate, part_of
 
 _HEAD = re.compile(r"(.*?[^\s(])\((.+)\)", re.DOTALL)
+_QUOTED = re.compile(r'"((?:[^"]|"")+)"')
 _INDEX = re.compile(r"(?:^|,)\s*([^\W\d]\w*)\s+in\s")
 _WHOLE_NUMBERS = re.compile(r"(?:0|-?[1-9][0-9]*)(?:, ?(?:0|-?[1-9][0-9]*))*")
 _RANGE_IN_A_LIST = re.compile(r"-?[0-9]+\s*\.\.\s*\w+(?: by .*)?")
@@ -41,7 +42,7 @@ def instances_of(definitions: Sequence[Definition], names: Names) -> list[Instan
     instances: list[Instance] = []
     errors: list[Error] = []
     for definition in definitions:
-        if not definition.name.endswith(")") or isinstance(definition.rule, Dense):
+        if not definition.name.endswith((")", '"')) or isinstance(definition.rule, Dense):
             instances.append(Instance(definition.name, definition, {}))
             continue
         with blaming(definition.name, errors):
@@ -54,6 +55,8 @@ def instances_of(definitions: Sequence[Definition], names: Names) -> list[Instan
 def _repeat(definition: Definition, names: Names, room: int) -> list[Instance]:
     """A name that only looks like a repeat, such as `pressure(kPa)`, is an ordinary name."""
     name = definition.name
+    if quoted := _QUOTED.fullmatch(name):
+        return [Instance(part_of(name, quoted[1].replace('""', '"')), definition, {})]
     ordinary = [Instance(name, definition, {})]
     head = _HEAD.fullmatch(name)
     if not head:
@@ -83,6 +86,13 @@ def _repeat(definition: Definition, names: Names, room: int) -> list[Instance]:
     return [
         Instance(part_of(name, instance_name(stem, values)), definition, indices) for values, indices in found
     ]
+
+
+def literal_name(name: str) -> str:
+    """How a scenario declares exactly this name: in double quotes, if it might be taken for a repeat."""
+    head = _HEAD.fullmatch(name)
+    plain = not head or re.fullmatch(r"[0-9]+(?:,[0-9]+)*", head[2])
+    return name if plain and not _QUOTED.fullmatch(name) else '"' + name.replace('"', '""') + '"'
 
 
 def _index_and_span(part: Node) -> tuple[str, Node]:
