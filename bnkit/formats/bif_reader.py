@@ -1,0 +1,206 @@
+"""BIF, the Bayesian Interchange Format 0.15, as JavaBayes, bnlearn, pgmpy and aGrUM write it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from bnkit.engine.rational import Array
+from bnkit.errors import InvalidNetwork, nearest
+from bnkit.formats.draft import Draft, count_of, doubles, fault, unsupported, without_comments
+from bnkit.model.scenario import Dense, Scenario
+from bnkit.model.text import Source, part_of
+
+_STRING = r'"[^"\r\n]*+"'
+_COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_BLOCK = re.compile(rf'[\s;]*+(network|variable|probability)\b\s*+((?:[^"{{}};]++|{_STRING})*+)\{{')
+# A property may lack its semicolon, so it also ends at a line that starts another statement.
+_PROPERTY = rf"(?:{_STRING}|\{{[^{{}}]*+\}}|[^;}}\r\n]|[\r\n]\s*+(?!(?:property|type|table|default)\b|\())*+"
+# Rows come as one run, up to the next statement or the end of the block.
+_STATEMENT = re.compile(
+    rf"""[\s;]*+(?:
+        (?P<end>\}})
+      | (?P<rows>(?:\((?:[^;"{{}}]++|{_STRING})*+(?:;\s*+|(?=\}})))++)
+      | type\s++discrete\s*+\[\s*+(?P<count>\w+)\s*+\]\s*+\{{(?P<states>(?:[^"{{}};]++|{_STRING})*+)\}}
+      | table\b(?P<table>[^;{{}}]*+)
+      | default\b(?P<default>[^;{{}}]*+)
+      | property\b(?P<property>{_PROPERTY})
+      | type\s++(?P<type>(?!discrete)\w+)
+    )""",
+    re.VERBOSE,
+)
+_ROW = re.compile(rf'\(((?:{_STRING}|[^;"])*)\)([^;()]*+)(?:;\s*+|\Z)')
+_WORD = re.compile(r'"([^"]*)"|([^\s,|"]+)')
+_DESCRIPTION = re.compile(r'\s*"?(?:label|description)\b\s*=?\s*"?(.*?)"?\s*', re.DOTALL)
+_ALLOWED = {
+    "network": ("property",),
+    "variable": ("property", "states", "type"),
+    "probability": ("property", "rows", "table", "default"),
+}
+
+
+class _Block(NamedTuple):
+    keyword: str
+    head: str
+    statements: list[re.Match[str]]
+
+    def all(self, kind: str) -> list[re.Match[str]]:
+        return [one for one in self.statements if one.lastgroup == kind]
+
+    @property
+    def description(self) -> str:
+        found = (_DESCRIPTION.fullmatch(one["property"].strip()) for one in self.all("property"))
+        return "\n".join(match[1] for match in found if match)
+
+
+def read(source: Source) -> Scenario:
+    draft = Draft(source)
+    blocks = list(_blocks(draft))
+    title = description = ""
+    for block in blocks:
+        if block.keyword == "network":
+            title, description = block.head.strip('"'), block.description
+        elif block.keyword == "variable":
+            _variable(draft, block)
+    for block in blocks:
+        if block.keyword == "probability":
+            _probability(draft, block)
+    return draft.scenario(title, description)
+
+
+def _blocks(draft: Draft) -> Iterator[_Block]:
+    content, at = draft.content, 0
+    if "//" in content or "/*" in content:
+        content = without_comments(content, _COMMENT)
+    while head := _BLOCK.match(content, at):
+        block, at = _Block(head[1], draft.text(head[2].rstrip(), head.start(2)), []), head.end()
+        while (statement := _STATEMENT.match(content, at)) and statement.lastgroup in _ALLOWED[block.keyword]:
+            if statement["type"]:
+                raise unsupported(f"{block.head}: is of the type {statement['type']}", block.head)
+            block.statements.append(statement)
+            at = statement.end()
+        if not statement or not statement["end"]:
+            raise draft.unexpected(_next_word(content, at), f"the rest of this {block.keyword} block")
+        at = statement.end()
+        yield block
+    if content[at:].replace(";", "").strip():
+        raise draft.unexpected(_next_word(content, at), "a whole network, variable or probability block")
+
+
+def _next_word(content: str, at: int) -> int:
+    return len(content) - len(content[at:].lstrip("; \t\r\n"))
+
+
+def _names(text: str, count: int | None = None) -> list[str]:
+    """Commas are optional, so a space parts two names unless it takes commas alone to give `count` of them."""
+    if '"' not in text and text.count(",") + 1 == count:
+        return [name.strip() for name in text.split(",")]
+    return [quoted or bare for quoted, bare in _WORD.findall(text)]
+
+
+def _variable(draft: Draft, block: _Block) -> None:
+    name, types = part_of(block.head, block.head.strip('"')), block.all("states")
+    if len(types) != 1:
+        raise fault(f"{name}: needs one line such as: type discrete [ 2 ] {{ yes, no }};", name)
+    place = draft.text(name, types[0].start("count"))
+    count = count_of(types[0]["count"], place)
+    states = _names(types[0]["states"], count)
+    if len(states) != count:
+        raise fault(f"{name}: lists {len(states)} state(s), not {count}", place)
+    draft.declare(name, states, description=block.description if len(block.statements) > 1 else "")
+
+
+def _family(draft: Draft, head: str) -> list[str]:
+    """The child, then its parents."""
+    if not (head.startswith("(") and head.endswith(")")):
+        raise fault("expected the variable and its parents in brackets", head)
+    names = [name.strip() for name in head[1:-1].replace("|", ",").split(",")]
+    return names if all(name in draft.nodes for name in names) else _names(head[1:-1]) or [""]
+
+
+def _probability(draft: Draft, block: _Block) -> None:
+    child, *parents = _family(draft, block.head)
+    name = part_of(block.head, child)
+    shape = draft.shape(name, parents)
+    tables, defaults = block.all("table"), block.all("default")
+    runs = [draft.text(one["rows"], one.start("rows")) for one in block.all("rows")]
+    if len(tables) + bool(runs) > 1 or len(defaults) > 1:
+        raise fault(f"{name}: has a second table", name)
+    if tables:
+        return draft.table(name, parents, _numbers(tables[0]["table"]), own_first=True)
+    states = [draft.states(parent, name) for parent in parents]
+    keys, rows = _plain_rows(runs, states, shape[-1]) or _any_rows(draft, name, runs, states, shape[-1])
+    cells = np.full(shape, np.nan)
+    if defaults:
+        cells[...] = draft.cells(name, _numbers(defaults[0]["default"]), shape[-1:])
+    cells[keys] = rows if parents or runs else cells
+    if np.isnan(cells).any():
+        gap = np.argwhere(np.isnan(cells))[0].tolist()
+        raise fault(
+            f"{name}: no row for ({', '.join(own[at] for own, at in zip(states, gap, strict=False))})", name
+        )
+    return draft.define(name, parents, Dense(cells))
+
+
+def _numbers(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _plain_rows(
+    runs: Sequence[str], states: Sequence[Sequence[str]], width: int
+) -> tuple[tuple[Array, ...], Array] | None:
+    """The short way: all the rows split at once, and read by columns. All doubt is left to `_any_rows`."""
+    text, keyed = "".join(runs), len(states)
+    words = _numbers(text.replace("(", " ").replace(")", " ) ").replace(";", " ; "))
+    count, step = text.count("("), keyed + width + 2
+    if (
+        not keyed
+        or len(words) != count * step
+        or words[keyed::step] != [")"] * count
+        or words[step - 1 :: step] != [";"] * count
+    ):
+        return None
+    with suppress(KeyError, InvalidNetwork):
+        keys = []
+        for column, own in enumerate(states):
+            positions = dict(zip(own, range(len(own)), strict=True))
+            keys.append(np.fromiter(map(positions.__getitem__, words[column::step]), np.intp, count))
+        cells: list[str] = []
+        for column in range(keyed + 1, step - 1):
+            cells += words[column::step]
+        if len(set(zip(*(words[column::step] for column in range(keyed)), strict=True))) == count:
+            return tuple(keys), doubles(cells, "", None).reshape(width, count).T
+    return None
+
+
+def _any_rows(
+    draft: Draft, name: str, runs: Sequence[str], states: Sequence[Sequence[str]], width: int
+) -> tuple[tuple[Array, ...], Array]:
+    positions = [{state: position for position, state in enumerate(own)} for own in states]
+    rows: dict[tuple[int, ...], Array] = {}
+    for run in runs:
+        at, start = 0, run.mark.at
+        while at < len(run):
+            row, place = _ROW.match(run, at), draft.text(name, start + at)
+            labels = _names(row[1], len(states) or None) if row else []
+            if not row or len(labels) != len(states):
+                raise fault(
+                    f"{name}: expected a row here: {len(states)} state(s) in brackets, the numbers, a semicolon",
+                    place,
+                )
+            for label, own in zip(labels, positions, strict=True):
+                if label not in own:
+                    raise fault(
+                        f"{name}: its parent has no state '{label}'", place, nearest(label, own, "Its states")
+                    )
+            key = tuple(map(dict.__getitem__, positions, labels))
+            if key in rows:
+                raise fault(f"{name}: has a second row for ({row[1]})", place)
+            rows[key], at = draft.cells(name, _numbers(row[2]), [width], place), row.end()
+    return tuple(np.array(list(rows), np.intp).reshape(len(rows), len(states)).T), np.array(
+        list(rows.values())
+    ).reshape(-1, width)

@@ -1,0 +1,160 @@
+"""A network as a scenario file. What was written as formulas, gates and repeats stays so."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from itertools import chain, product
+from typing import Any
+
+import numpy as np
+import yaml
+
+from bnkit.engine.rational import Array
+from bnkit.formats.written import Written, decimal
+from bnkit.language.declarations import literal_name
+from bnkit.language.sums import SLACK, rounding_explains
+from bnkit.model.literals import number_text
+from bnkit.model.network import Network
+from bnkit.model.scenario import Definition, Dense, KeyedRows, Noisy, OneRow, Row, StoredQuery, Value, Weight
+
+_SECTION = {"chance": "variables", "decision": "decisions", "utility": "utilities"}
+_NEEDS_INNER_QUOTES = re.compile(r'[,"]|^\s|\s$')
+# A row with this many states or more names the few that are possible, rather than listing all the zeros.
+_WIDE = 8
+
+
+class _Inline(dict[str, str]):
+    """A mapping on one line. Tuples go on one line too; other mappings and lists take a line an entry."""
+
+
+def write(network: Network) -> Written:
+    scenario = network.scenario
+    sections: dict[str, Any] = {
+        "parameters": {**scenario.parameters, **network.settings},
+        **_definitions(network),
+        "events": dict(scenario.events),
+        "queries": [_query(query) for query in scenario.queries],
+    }
+    head = _filled(title=scenario.title, description=scenario.description, source=scenario.source)
+    parts = [head, *({key: value} for key, value in sections.items() if value)]
+    stale = network.settings and any(query.expect is not None for query in scenario.queries)
+    notes = ["the stored questions keep what they expected before the parameters were set"] if stale else []
+    return Written("\n".join(_emitted(part) for part in parts if part), notes)
+
+
+def _filled(**fields: Any) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _definitions(network: Network) -> dict[str, dict[str, Any]]:
+    sections: dict[str, dict[str, Any]] = {}
+    utilities = {utility.name: utility.parents for utility in network.utilities}
+    for definition in network.scenario.definitions:
+        name = definition.name
+        if isinstance(definition.rule, Dense):
+            parents = utilities[name] if name in utilities else network.variables[network.index[name]].parents
+            definition = _keyed(
+                definition, definition.rule.cells, [network.variables[one].states for one in parents]
+            )
+            name = literal_name(name)
+        sections.setdefault(_SECTION[definition.kind], {})[name] = _body(definition)
+    return sections
+
+
+def _body(definition: Definition) -> dict[str, Any]:
+    _, kind, states, given, rule, description, source = definition
+    body = _filled(description=description, source=source)
+    body |= (
+        _filled(options=states, knows=given) if kind == "decision" else _filled(states=states, given=given)
+    )
+    if isinstance(rule, Value | Weight):
+        body["value" if isinstance(rule, Value) else "weight"] = rule.formula
+    elif isinstance(rule, OneRow):
+        body["table"] = _row(rule.row)
+    elif isinstance(rule, KeyedRows | Noisy):
+        key = "table" if isinstance(rule, KeyedRows) else "noisy_max" if rule.graded else "noisy_or"
+        body[key] = {when: _row(row) for when, row in rule[0]}
+    return body
+
+
+def _row(row: Row) -> Row:
+    return _Inline(row) if isinstance(row, dict) else row
+
+
+def _query(query: StoredQuery) -> object:
+    rest = _filled(given=query.given, set=_Inline(query.set), expect=query.expect, note=query.note)
+    return {"ask": query.ask, **rest} if rest else query.ask
+
+
+def _keyed(definition: Definition, cells: Array, parents: Sequence[Sequence[str]]) -> Definition:
+    """The same definition, with a row of text for each combination of the parents' states."""
+    states = definition.states
+    rows: list[Row]
+    if states is None:
+        rows = list(map(decimal, cells.ravel().tolist()))
+    else:
+        rows = [_sparse(row, states) for row in _probabilities(cells.reshape(-1, len(states)))]
+        if len(states) == 1 and ".." in states[0]:
+            # As a list, this would be taken for a mistyped range. The rows name it instead.
+            definition, rows = definition._replace(states=None), [{states[0]: "1"}] * len(rows)
+    if not parents:
+        return definition._replace(rule=OneRow(rows[0]))
+    labels = parents if len(parents) == 1 else [list(map(_key_part, own)) for own in parents]
+    return definition._replace(
+        rule=KeyedRows(tuple(zip(map(", ".join, product(*labels)), rows, strict=True)))
+    )
+
+
+def _key_part(state: str) -> str:
+    return '"' + state.replace('"', '""') + '"' if _NEEDS_INNER_QUOTES.search(state) else state
+
+
+def _probabilities(rows: Array) -> Iterator[tuple[str, ...]]:
+    """Each row as it came, unless it is further from 1 than a scenario allows: then as exact shares."""
+    for row, doubtful in zip(rows.tolist(), np.abs(rows.sum(-1) - 1) > SLACK * 0.99, strict=True):
+        cells = tuple(map(decimal, row))
+        if doubtful and not rounding_explains(abs((total := sum(map(Fraction, cells))) - 1), cells, SLACK):
+            cells = tuple(number_text(Fraction(cell) / total) for cell in cells)
+        yield cells
+
+
+def _sparse(row: tuple[str, ...], states: Sequence[str]) -> Row:
+    if len(row) < _WIDE or row.count("0") < len(row) * 2 / 3:
+        return row
+    return {state: cell for state, cell in zip(states, row, strict=True) if cell != "0"}
+
+
+def _emitted(tree: Mapping[str, Any]) -> str:
+    start, end = (
+        (yaml.StreamStartEvent(), yaml.DocumentStartEvent()),
+        (yaml.DocumentEndEvent(), yaml.StreamEndEvent()),
+    )
+    text: str = yaml.emit(
+        chain(start, _events(tree), end), Dumper=yaml.CSafeDumper, allow_unicode=True, width=-1
+    )
+    return text
+
+
+def _events(tree: Any, inline: bool = False) -> Iterator[yaml.Event]:
+    """Events rather than a dumper, which would quote `yes` and every number, since they are text."""
+    if isinstance(tree, str):
+        yield yaml.ScalarEvent(None, None, (True, True), str(tree), style=_style(tree, inline))
+    elif isinstance(tree, dict):
+        yield yaml.MappingStartEvent(None, None, True, flow_style=isinstance(tree, _Inline))
+        for part in chain.from_iterable(tree.items()):
+            yield from _events(part)
+        yield yaml.MappingEndEvent()
+    else:
+        yield yaml.SequenceStartEvent(None, None, True, flow_style=isinstance(tree, tuple))
+        for item in tree:
+            yield from _events(item, isinstance(tree, tuple))
+        yield yaml.SequenceEndEvent()
+
+
+def _style(text: str, in_list: bool) -> str | None:
+    """The emitter adds the quotes that YAML needs. These are the ones that a scenario needs besides."""
+    if not text.isprintable():
+        return "|" if text.replace("\n", "").isprintable() and text == text.strip() else '"'
+    return "'" if text == "<<" or (in_list and text.count("(") > text.count(")")) else None
