@@ -40,7 +40,9 @@ def test_posteriors_and_marginals_in_floats(load, floats):
         network = load(as_yaml(nodes))
         names = list(random_evidence(random, nodes))
         # The same variables with new values, then new variables, since a network remembers its plans.
-        again = [{node.name: random.choice(node.states) for node in nodes if node.name in names} for _ in range(4)]
+        again = [
+            {node.name: random.choice(node.states) for node in nodes if node.name in names} for _ in range(4)
+        ]
         for evidence in (*again, random_evidence(random, nodes), random_evidence(random, nodes)):
             weight = sum(weight for _, weight in worlds(nodes, evidence))
             if not weight:
@@ -99,7 +101,9 @@ def random_number(random, names, depth=2):
     """An expression as text, and as a function of a world."""
     if not depth or random.random() < 0.2:
         name, constant = random.choice(names), random.randint(0, 3)
-        return random.choice([(name, lambda w: Fraction(w[name]))] * 3 + [(str(constant), lambda w: constant)])
+        return random.choice(
+            [(name, lambda w: Fraction(w[name]))] * 3 + [(str(constant), lambda w: constant)]
+        )
     (a, f), (b, g), (c, h) = (random_number(random, names, depth - 1) for _ in range(3))
     (p, first), (q, second) = (random_condition(random, names, depth - 1) for _ in range(2))
     return random.choice(
@@ -134,7 +138,11 @@ def random_condition(random, names, depth=2):
 def test_events_expectations_and_interventions(load, eager_lowering, seed):
     random = Random(seed)
     nodes = random_nodes(random, numeric=True)
-    network, names, do = load(as_yaml(nodes)), [node.name for node in nodes], random_evidence(random, nodes, 1)
+    network, names, do = (
+        load(as_yaml(nodes)),
+        [node.name for node in nodes],
+        random_evidence(random, nodes, 1),
+    )
     (event, holds), (finding, found) = random_condition(random, names), random_condition(random, names, 1)
     number, value = random_number(random, names)
     given = ", ".join([finding, *(f"do({name} = {state})" for name, state in do.items())])
@@ -147,7 +155,9 @@ def test_events_expectations_and_interventions(load, eager_lowering, seed):
     mean = sum(value * chance for value, chance in values.items())
     chance = distribution(weighted, holds).get(True, 0)
     assert bnkit.query(network, f"P({event} | {given})", exact=True).exact == chance
-    assert float(bnkit.query(network, f"P({event} | {given})", exact=False)) == pytest.approx(chance, rel=1e-12)
+    assert float(bnkit.query(network, f"P({event} | {given})", exact=False)) == pytest.approx(
+        chance, rel=1e-12
+    )
     assert bnkit.query(network, f"E({number} | {given})", exact=True).exact == mean
     spread = sum((value - mean) ** 2 * chance for value, chance in values.items())
     assert bnkit.query(network, f"Var({number} | {given})", exact=True).exact == spread
@@ -170,7 +180,9 @@ def test_most_probable_assignments(load, eager_lowering, seed, exact):
                 bnkit.query(network, question)
             continue
         ranking = bnkit.query(network, question, top=top, exact=exact)
-        chances = distribution(weighted, lambda world, shown=ranking.variables: tuple(world[one] for one in shown))
+        chances = distribution(
+            weighted, lambda world, shown=ranking.variables: tuple(world[one] for one in shown)
+        )
         best = sorted(filter(None, chances.values()), reverse=True)
         wanted = [chance for chance in best if chance >= best[:top][-1]]
         assert ranking.more_ties == (len(ranking.rows) < len(wanted))

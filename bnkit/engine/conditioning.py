@@ -4,40 +4,43 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import product
-from typing import Any
+from itertools import chain, islice, product
+from typing import Any, NamedTuple
 
 from bnkit import limits
 from bnkit.engine import execute, numbers
 from bnkit.engine.arithmetic import Index
+from bnkit.engine.execute import Needs
 from bnkit.engine.numbers import Numbers
-from bnkit.engine.plan import Plan
+from bnkit.engine.plan import Plan, orders_for, schedule
 from bnkit.engine.table import Table
+from bnkit.errors import TooLarge
 
 # Each step of each round costs this many multiplications' worth of time, however small its tables.
 _STEP_OVERHEAD = 5_000
+_ORDERS_TRIED = 24
+_GOOD_ENOUGH = 10**9
+
+
+class _Rounds(NamedTuple):
+    """`part` is run once for each combination of the `fixed` variables. `needs` is for all the rounds."""
+
+    fixed: tuple[int, ...]
+    part: Plan
+    needs: Needs
 
 
 def run_in_rounds(
     plan: Plan, tables: Sequence[Table], indices: Sequence[Index], scope: Sequence[int], *, exact: bool
 ) -> Numbers:
     """The plan's one output over `scope`, within the limit of memory. Indices hold only integers and slices."""
-    exact_tables = tables if exact else None
-    whole = execute.needs(plan, exact_tables)
-    allowed = limits.memory_allowed(whole.memory)
-    fixed: list[int] = []
-    part, needs = plan, whole
-    while needs.memory > allowed and needs.work <= limits.current().work:
-        variable = _most_burdensome(part, scope)
-        if variable is None:
-            break
-        fixed.append(variable)
-        part = _without(part, variable)
-        needs = execute.needs(part, exact_tables)
-        needs = needs._replace(work=(needs.work + _STEP_OVERHEAD * len(plan.steps)) * plan.space.cells(fixed))
-    if needs.memory > allowed or needs.work > limits.current().work:
-        raise execute.too_large(whole, exact)
-
+    try:
+        return execute.run(plan, tables, indices, exact=exact).numbers(0, scope)
+    except TooLarge:
+        found = _cheapest_rounds(plan, tables if exact else None, scope)
+        if found is None:
+            raise
+    fixed, part, _ = found
     total: Numbers = numbers.ZERO
     progress, rounds = limits.current().progress, plan.space.cells(fixed)
     for done, states in enumerate(product(*(range(plan.space.sizes[variable]) for variable in fixed)), 1):
@@ -50,6 +53,38 @@ def run_in_rounds(
     return total
 
 
+def _cheapest_rounds(plan: Plan, exact_tables: Sequence[Table] | None, keep: Sequence[int]) -> _Rounds | None:
+    """The order that is best in one piece is seldom the best to cut up, so several are tried."""
+    whole, most_work = execute.needs(plan, exact_tables), limits.current().work
+    if whole.work > most_work:
+        return None
+    allowed, inputs = limits.memory_allowed(whole.memory), plan.scopes[: plan.inputs]
+
+    def rounds(base: Plan, fixed: tuple[int, ...]) -> _Rounds:
+        part = _without(base, fixed)
+        work, memory = execute.needs(part, exact_tables)
+        return _Rounds(
+            fixed, part, Needs((work + _STEP_OVERHEAD * len(part.steps)) * plan.space.cells(fixed), memory)
+        )
+
+    best = None
+    orders = islice(orders_for(plan.space, inputs, keep), _ORDERS_TRIED)
+    for base in filter(
+        None, chain([plan], (schedule(plan.space, inputs, order, keep, ()) for order in orders))
+    ):
+        found = rounds(base, ())
+        while found.needs.memory > allowed and found.needs.work < most_work:
+            variable = _most_burdensome(found.part, keep)
+            if variable is None:
+                break
+            found = rounds(base, (*found.fixed, variable))
+        if found.needs.memory <= allowed and found.needs.work < most_work:
+            best, most_work = found, found.needs.work
+            if most_work < _GOOD_ENOUGH:
+                break
+    return best
+
+
 def _most_burdensome(plan: Plan, keep: Sequence[int]) -> int | None:
     """The variable that stands in the most of the largest tables."""
     burden: Counter[int] = Counter()
@@ -59,9 +94,9 @@ def _most_burdensome(plan: Plan, keep: Sequence[int]) -> int | None:
     return burden.most_common(1)[0][0] if burden else None
 
 
-def _without(plan: Plan, variable: int) -> Plan:
+def _without(plan: Plan, fixed: Sequence[int]) -> Plan:
     def others(scope: Sequence[int]) -> tuple[int, ...]:
-        return tuple(one for one in scope if one != variable)
+        return tuple(one for one in scope if one not in fixed)
 
     scopes, steps = [others(scope) for scope in plan.scopes[: plan.inputs + 1]], []
     for left, right, join in plan.steps:

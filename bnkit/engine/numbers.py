@@ -68,8 +68,8 @@ def add(a: Numbers, b: Numbers) -> Numbers:
 
 
 def subtract(a: Numbers, b: Numbers) -> Numbers:
-    if isinstance(b, Wide) and b.exp_of is not None and b.exp_of.max() < 700 and (floats(a) == 1).all():
-        return add(subtract(a, ONE), wide.of(-np.expm1(b.exp_of)))
+    if isinstance(b, Wide) and isinstance(a, Rational) and a.top.size == 1 and (a.top == a.bottom).all():
+        return (b.rest or inexact(add(a, negate(b))))._replace(rest=b._replace(rest=None))
     return add(a, negate(b))
 
 

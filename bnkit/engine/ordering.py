@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from heapq import heapify, heappop, heappush
-from itertools import islice
+from itertools import count, islice
 from math import prod
 from random import Random
 
@@ -13,6 +14,16 @@ from bnkit.engine.join import Scope
 Graph = dict[int, set[int]]
 # A variable with more neighbours than this cannot be eliminated yet, so its score need not be exact.
 _CROWD = 64
+
+
+def candidates(
+    scopes: Sequence[Scope], sizes: Sequence[int], phases: Sequence[Sequence[int]]
+) -> Iterator[list[int]]:
+    """Orders without end, the cheapest to find first. In each, one phase is eliminated before the next."""
+    yield min_weight(scopes, sizes, phases)
+    yield sweep(scopes, phases)
+    for seed in count():
+        yield min_fill(scopes, sizes, phases, seed)
 
 
 def interactions(scopes: Sequence[Scope]) -> Graph:
@@ -29,7 +40,7 @@ def interactions(scopes: Sequence[Scope]) -> Graph:
 
 
 def min_weight(scopes: Sequence[Scope], sizes: Sequence[int], phases: Sequence[Sequence[int]]) -> list[int]:
-    """Always eliminate the variable that leaves the smallest table. Each phase ends before the next starts."""
+    """Always eliminate the variable that leaves the smallest table."""
     graph, size = interactions(scopes), sizes.__getitem__
 
     def weight(variable: int) -> float:
@@ -37,6 +48,27 @@ def min_weight(scopes: Sequence[Scope], sizes: Sequence[int], phases: Sequence[S
         return prod(map(size, neighbours if len(neighbours) <= _CROWD else islice(neighbours, _CROWD)))
 
     return _greedy(graph, phases, weight, fill_matters=False)
+
+
+def sweep(scopes: Sequence[Scope], phases: Sequence[Sequence[int]]) -> list[int]:
+    """One front that crosses the graph from end to end. Greedy orders open many, which is dear in a grid."""
+    graph = interactions(scopes)
+
+    def outwards(start: int) -> list[int]:
+        found, seen = [start], {start}
+        for variable in found:
+            fresh = sorted(graph[variable] - seen, key=lambda one: len(graph[one] - seen))
+            found += fresh
+            seen.update(fresh)
+        return found
+
+    rank: dict[int, int] = {}
+    for variable in graph:
+        if variable not in rank:
+            rank.update(zip(outwards(outwards(variable)[-1]), count(), strict=False))
+    # A variable whose neighbours all share one table with it costs nothing, and would only widen the front.
+    tables = Counter(variable for scope in scopes for variable in scope)
+    return [one for phase in phases for one in sorted(phase, key=lambda one: (tables[one] > 1, rank[one]))]
 
 
 def min_fill(

@@ -5,7 +5,9 @@ The first slots are the input tables, the next holds the number 1, and each step
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from bnkit.engine import ordering
@@ -15,10 +17,12 @@ Step = tuple[int, int, Join]
 
 # What each way of ordering costs for one table, in the multiplications that would take as long.
 _GREEDY_EFFORT = 2_500
+_SWEEP_EFFORT = 10_000
 _FILL_EFFORT = 100_000
 _MOST_RESTARTS = 24
-_HOPELESS = 1e18
+_HOPELESS = 1e15
 _KEPT = 2**40
+_CROWD = 16
 
 
 class Plan(NamedTuple):
@@ -70,22 +74,33 @@ def eliminate(
     """
     effort = (len(scopes) + 2) / uses
     if guess is not None:
-        guessed = _schedule(space, scopes, guess, keep, (), _GREEDY_EFFORT * effort)
+        guessed = schedule(space, scopes, guess, keep, (), _GREEDY_EFFORT * effort)
         if guessed:
             return guessed
-    present = dict.fromkeys(variable for scope in scopes for variable in scope if variable not in keep)
-    phases = [[one for one in present if (one in maximise) == last] for last in (False, True)]
-    best = _schedule(space, scopes, ordering.min_weight(scopes, space.sizes, phases), keep, maximise)
+    orders = orders_for(space, scopes, keep, maximise)
+    best = schedule(space, scopes, next(orders), keep, maximise)
     assert best
-    for seed in range(_MOST_RESTARTS):
-        if best.cost < _FILL_EFFORT * effort * (seed + 1) or (best.cost > _HOPELESS and seed > 1):
+    # The second order is a sweep, which is cheap to find; the others are restarts of min-fill.
+    for restarts in range(_MOST_RESTARTS):
+        spent = effort * (_FILL_EFFORT * restarts or _SWEEP_EFFORT)
+        if best.cost < spent or (best.cost > _HOPELESS and restarts > 1):
             break
-        order = ordering.min_fill(scopes, space.sizes, phases, seed)
-        best = _schedule(space, scopes, order, keep, maximise, best.cost) or best
+        best = schedule(space, scopes, next(orders), keep, maximise, best.cost) or best
     return best
 
 
-def _schedule(
+def orders_for(
+    space: Space, scopes: Sequence[Scope], keep: Collection[int], maximise: Collection[int] = ()
+) -> Iterator[list[int]]:
+    present = dict.fromkeys([variable for scope in scopes for variable in scope if variable not in keep])
+    summed, maximised = (
+        [one for one in present if one not in maximise],
+        [one for one in present if one in maximise],
+    )
+    return ordering.candidates(scopes, space.sizes, (summed, maximised))
+
+
+def schedule(
     space: Space,
     inputs: Sequence[Scope],
     order: Sequence[int],
@@ -95,7 +110,8 @@ def _schedule(
 ) -> Plan | None:
     """Bucket elimination in the given order, or None if it would pass the budget."""
     unit, last = len(inputs), len(order)
-    scopes, steps, cost = [*inputs, ()], [], 0
+    scopes, cost = [*inputs, ()], 0
+    steps: list[Step] = []
     rank = dict(zip(order, range(last), strict=True))
     # How many waiting tables hold each variable. It is eliminated in the step that joins its last two.
     holders = dict.fromkeys(order, 0)
@@ -112,40 +128,57 @@ def _schedule(
             if rank[variable] < first:
                 first = rank[variable]
         buckets[first].append(slot)
+    join_of, rank_of, first_maximised, number = space.join, rank.__getitem__, last - len(held_back), 0
 
-    join_of, rank_of = space.join, rank.__getitem__
-    maximising, left = False, unit
+    def merge(left: int, right: int) -> int:
+        nonlocal cost
+        scope, other = scopes[left], scopes[right]
+        dropped = tuple([variable for variable in scope if holders[variable] == 1]) if right == unit else ()
+        for variable in other:
+            if variable in scope:
+                holders[variable] -= 1
+                if holders[variable] == 1:
+                    dropped += (variable,)
+        join = join_of(scope, other, dropped)
+        steps.append(
+            (left, right, join._replace(maximise=True) if held_back and number >= first_maximised else join)
+        )
+        scopes.append(join.scope)
+        cost += join.cost
+        return len(scopes) - 1
+
+    result = unit
     for number, bucket in enumerate(buckets):
-        if held_back and number == last - len(held_back):
-            maximising = True
+        if number == first_maximised:
             for variable in held_back:
                 holders[variable] -= _KEPT
         if not bucket:
-            left = unit
+            result = unit
             continue
-        if len(bucket) > 2:
-            bucket.sort(key=lambda slot: space.cells(scopes[slot]))
-        elif len(bucket) == 1 and number < last:
-            bucket.append(unit)
-        left = bucket[0]
-        scope = scopes[left]
-        for right in bucket[1:]:
-            other = scopes[right]
-            dropped: Scope = ()
-            if right == unit:
-                dropped = tuple([variable for variable in scope if holders[variable] == 1])
-            for variable in other:
-                if variable in scope:
-                    holders[variable] -= 1
-                    if holders[variable] == 1:
-                        dropped += (variable,)
-            join = join_of(scope, other, dropped)
-            steps.append((left, right, join._replace(maximise=True) if maximising else join))
-            left, scope = len(scopes), join.scope
-            scopes.append(scope)
-            cost += join.cost
+        if len(bucket) == 2:
+            result = merge(*bucket)
+        elif len(bucket) == 1:
+            result = merge(bucket[0], unit) if number < last else bucket[0]
+        else:
+            result = reduce(merge, _smallest_first(space, scopes, bucket, merge))
         if cost > budget:
             return None
         if number < last:
-            buckets[min(map(rank_of, scope)) if scope else last].append(left)
-    return Plan(space, unit, scopes, steps, (left,), cost)
+            scope = scopes[result]
+            buckets[min(map(rank_of, scope)) if scope else last].append(result)
+    return Plan(space, unit, scopes, steps, (result,), cost)
+
+
+def _smallest_first(
+    space: Space, scopes: Sequence[Scope], bucket: list[int], merge: Callable[[int, int], int]
+) -> list[int]:
+    """A crowd of tables over one scope is first paired off in rounds, so that rounding errors do not pile up."""
+    if len(bucket) > _CROWD:
+        alike: dict[Scope, deque[int]] = {}
+        for slot in bucket:
+            alike.setdefault(scopes[slot], deque()).append(slot)
+        for queue in alike.values():
+            while len(queue) > 1:
+                queue.append(merge(queue.popleft(), queue.popleft()))
+        bucket = [queue[0] for queue in alike.values()]
+    return sorted(bucket, key=lambda slot: space.cells(scopes[slot]))

@@ -128,6 +128,6 @@ def power(a: Rational, exponent: Array) -> Rational:
 def square_root(a: Rational) -> Rational | None:
     """The root, if every cell's is rational."""
     parts = reduced(a)
-    roots = [np.frompyfunc(math.isqrt, 1, 1)(part) for part in parts]
+    roots = [np.asarray(np.frompyfunc(math.isqrt, 1, 1)(part)) for part in parts]
     exact = all((root * root == part).all() for root, part in zip(roots, parts, strict=True))
     return Rational(*roots) if exact else None

@@ -18,8 +18,8 @@ class Wide(NamedTuple):
 
     mantissa: Array
     exponent: Array
-    # Kept by `exp`, so that 1 - exp(-1e-20) is 1e-20 and not 0.
-    exp_of: Array | None = None
+    # 1 minus the number, where that is known to more digits: 1 - exp(-1e-20) is 1e-20, not 0.
+    rest: Wide | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -38,8 +38,8 @@ def of(values: Array, exponent: Array | float = 0.0) -> Wide:
 def of_rational(a: Rational) -> Wide:
     if max(bits(a.top), bits(a.bottom)) < 1000:
         return of(np.asarray(a.top / a.bottom, float))
-    mantissa, exponent = np.frompyfunc(_split, 2, 2)(a.top, a.bottom)
-    return of(mantissa.astype(float), exponent.astype(float))
+    mantissa, exponent = np.array(np.frompyfunc(_split, 2, 2)(a.top, a.bottom), float)
+    return of(mantissa, exponent)
 
 
 def _split(top: int, bottom: int) -> tuple[float, int]:
@@ -67,7 +67,8 @@ def floats(a: Wide) -> Array:
 def logs(a: Wide, log: np.ufunc = np.log) -> Array:
     ordinary = np.abs(a.exponent) < 1000
     with np.errstate(divide="ignore"):
-        return np.where(ordinary, log(np.abs(floats(a))), log(np.abs(a.mantissa)) + a.exponent * log(2))
+        far = log(np.abs(a.mantissa)) + a.exponent * log(2)
+        return np.asarray(np.where(ordinary, log(np.abs(floats(a))), far))
 
 
 def add(a: Wide, b: Wide) -> Wide:

@@ -21,6 +21,6 @@ def to_networkx(network: Network) -> networkx.DiGraph:
             variable.name, kind="decision" if variable.decision else "chance", states=variable.states
         )
     graph.add_nodes_from((utility.name for utility in network.utilities), kind="utility")
-    for name, parents in [(node.name, node.parents) for node in (*variables, *network.utilities)]:
-        graph.add_edges_from((variables[parent].name, name) for parent in parents)
+    for nodes in (variables, network.utilities):
+        graph.add_edges_from((variables[parent].name, node.name) for node in nodes for parent in node.parents)
     return graph

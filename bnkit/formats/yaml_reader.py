@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from itertools import pairwise
 from typing import Any
 
 from bnkit.errors import Error, InvalidNetwork, Location, nearest, raise_all
@@ -36,6 +37,7 @@ _KEYS = {
     "utility": ("given", *_RULES["utility"], "description", "source"),
 }
 _QUERY = ("ask", "expect", "set", "given", "note")
+_QUOTED = re.compile(r"'([^']+)'")
 _SPLIT_NUMBER = re.compile(r"[0-9]{1,3},[0-9]+(?:\.[0-9]+)?")
 
 
@@ -69,9 +71,10 @@ def read_scenario(source: Source) -> Scenario:
 
 def _further_errors(scenario: Scenario, tree: Tree) -> list[Error]:
     """What building finds in the part that could be read, less what only follows from the part that could not."""
-    read = {definition.name for definition in scenario.definitions} | {*scenario.parameters, *scenario.events}
+    read = {one.name for one in scenario.definitions} | {*scenario.parameters, *scenario.events}
     sections = [tree[key] for key in (*_SECTIONS, "parameters", "events") if isinstance(tree.get(key), dict)]
-    whole = all(name in read for section in sections for name in section) and set(tree) <= set(_TOP)
+    lost = [entry for section in sections for entry in section.items() if entry[0] not in read]
+    unread = repr([lost, [entry for entry in tree.items() if entry[0] not in _TOP]])
     try:
         build(scenario)
     except Error as error:
@@ -79,7 +82,7 @@ def _further_errors(scenario: Scenario, tree: Tree) -> list[Error]:
         return [
             one
             for one in found
-            if one.where and (whole or ", row " in one.message or "sums to" in one.message)
+            if one.where and not any(name in unread for name in _QUOTED.findall(one.message))
         ]
     return []
 
@@ -104,7 +107,7 @@ def _why_empty(key: Key) -> str:
         return "Inside {…} or […] a comma ends the value. Put the whole formula in quotes."
     if isinstance(key, str) and key.rstrip("%").isdigit():
         return "A comma inside a number splits it: write 0.2, not 0,2."
-    return "Give it one, or remove the line. A value that starts with > or # needs quotes."
+    return "Give it one, or remove the line. A value that starts with > or # needs single quotes."
 
 
 def _mapping(value: Tree, key: Key) -> dict[str, Tree]:
@@ -145,7 +148,7 @@ def _list(value: Tree, key: Key) -> tuple[str, ...]:
             if not item:
                 raise _fault(None, key, "an item is empty")
     if "(" in "".join(value):
-        for item, following in zip(value, value[1:], strict=False):
+        for item, following in pairwise(value):
             if item.count("(") > item.count(")") and _separator(item, following) and ")" in "".join(value):
                 raise _fault(item, key, "a comma splits this item", "Put the whole item in quotes.")
     return value
@@ -160,7 +163,7 @@ def _separator(item: Text, following: Text) -> str:
 
 def _refuse_split_numbers(items: tuple[Any, ...], key: Key) -> None:
     """`[0,2, 0,8]` and `[1,000, 2,000]` have commas of two kinds; `[0,1]` has only one."""
-    gaps = [_separator(item, following) for item, following in zip(items, items[1:], strict=False)]
+    gaps = [_separator(item, following) for item, following in pairwise(items)]
     for item, following, gap in zip(items, items[1:], gaps, strict=False):
         if gap == "," and _SPLIT_NUMBER.fullmatch(f"{item},{following}"):
             padded = (

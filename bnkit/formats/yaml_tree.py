@@ -160,6 +160,8 @@ def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> Error:
     mark = error.problem_mark or error.context_mark
     where = source.location(mark.line + 1, mark.column + 1) if mark else Location(source.name)
     problem = error.problem or "this cannot be read"
+    if "nesting" in problem:
+        return TooLarge(f"this is nested more than {limits.NESTING} deep", where)
     fix = "Check the indentation and the brackets here and on the line above."
     if "\t" in where.text[: where.column]:
         fix = "Indent with spaces, not tabs."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from bnkit.engine import numbers
 from bnkit.engine.numbers import Numbers
+from bnkit.engine.wide import Wide
 from bnkit.inference.joint import joint, joints
 from bnkit.inference.situation import Situation, extended, lowering_for, undefined_error
 from bnkit.language.evaluate import Undefined, evaluate, full_grid, require_table
@@ -59,9 +61,12 @@ def distribution(situation: Situation, expressions: Sequence[Expression]) -> tup
             positions = np.nonzero(live)[scope.index(expression.variable)]
         else:
             values = values_over(situation, expression, scope, posterior)
-            numeric = not isinstance(values, np.ndarray)
-            values = numbers.spread(values, live.shape) if numeric else np.broadcast_to(values, live.shape)
-            states, positions = classify(numbers.pick(values, live) if numeric else values[live], expression)
+            if isinstance(values, np.ndarray):
+                states, positions = classify(np.broadcast_to(values, live.shape)[live], expression)
+            else:
+                states, positions = classify(
+                    numbers.pick(numbers.spread(values, live.shape), live), expression
+                )
         axes.append(states)
         require_table(map(len, axes))
         groups = groups * len(states) + positions
@@ -73,7 +78,9 @@ def distribution(situation: Situation, expressions: Sequence[Expression]) -> tup
 def chances(situation: Situation, condition: Expression) -> tuple[Numbers, Numbers]:
     """The probabilities that a condition holds and that it does not, each to full precision."""
     _, both = distribution(situation, [condition])
-    return numbers.pick(both, 0), numbers.pick(both, 1)
+    yes, no = numbers.pick(both, 0), numbers.pick(both, 1)
+    # With its rest, 1 - P(…) keeps its digits, and a near certainty is not shown as 1.
+    return yes._replace(rest=numbers.inexact(no)) if isinstance(yes, Wide) else yes, no
 
 
 def expectation(situation: Situation, expression: Expression) -> Numbers:
@@ -89,6 +96,15 @@ def expectation(situation: Situation, expression: Expression) -> Numbers:
 
 def terms_of(expression: Expression) -> Iterator[Expression]:
     """Expressions that add up to this one."""
+    if isinstance(expression, Apply) and expression.operator in ("*", "/", "minus"):
+        # A constant factor or divisor goes to each term: -10 * count(…) is a sum too.
+        parts = expression.arguments
+        varying = [at for at, part in enumerate(parts) if variables_in(part)]
+        if len(varying) == 1 and (expression.operator != "/" or varying == [0]):
+            (at,) = varying
+            for term in terms_of(parts[at]):
+                yield replace(expression, arguments=(*parts[:at], term, *parts[at + 1 :]))
+            return
     if not isinstance(expression, Apply) or expression.operator not in ("+", "-"):
         yield expression
         return

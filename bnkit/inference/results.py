@@ -14,6 +14,7 @@ import numpy as np
 from bnkit.engine import numbers
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Array, Rational
+from bnkit.engine.wide import Wide
 from bnkit.errors import InvalidQuery, nearest
 from bnkit.model.display import Displayed
 from bnkit.model.states import States
@@ -26,11 +27,15 @@ _SMALLEST = 2.3e-308
 
 
 class Value(NamedTuple):
-    """One number. `log` is the natural logarithm of its size, given only where a double cannot hold it."""
+    """One number. `log` is the natural logarithm of its size, given only where a double cannot hold it.
+
+    `gap` is how far below 1 a probability is, given only where a double cannot show that.
+    """
 
     value: float
     exact: Fraction | None = None
     log: float | None = None
+    gap: float = 0.0
 
     def __float__(self) -> float:
         return self.value
@@ -54,7 +59,10 @@ def values_of(cells: Numbers) -> list[Value]:
 
 
 def value_of(cell: Numbers) -> Value:
-    return values_of(cell)[0]
+    value = values_of(cell)[0]
+    if isinstance(cell, Wide) and cell.rest and value.value == 1 and numbers.sign(cell.rest).item() > 0:
+        return value._replace(gap=max(numbers.floats(cell.rest).item(), math.ulp(0)))
+    return value
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,15 +144,21 @@ class Distribution(Displayed, Mapping[Any, Any]):
         """One probability, with its fraction if that is known."""
         index = self._index(key)
         if self._cells is None:
-            return Value(self.probabilities.item(index))
-        return value_of(numbers.pick(self._cells, index))
+            return self._with_gap(Value(self.probabilities.item(index)))
+        return self._with_gap(value_of(numbers.pick(self._cells, index)))
+
+    def _with_gap(self, number: Value) -> Value:
+        if number.value != 1 or number.exact is not None:
+            return number
+        possible = np.count_nonzero(self.probabilities if self._cells is None else numbers.sign(self._cells))
+        gap = float(self.probabilities.sum(where=self.probabilities < 1))
+        return number._replace(gap=max(gap, math.ulp(0))) if possible > 1 else number
 
     @property
     def rows(self) -> list[Row]:
         floats = map(Value, self.probabilities.ravel().tolist())
-        return list(
-            map(Row, product(*self.states), floats if self._cells is None else values_of(self._cells))
-        )
+        cells = floats if self._cells is None else values_of(self._cells)
+        return list(map(Row, product(*self.states), map(self._with_gap, cells)))
 
     @property
     def exact(self) -> dict[Any, Fraction] | None:
@@ -213,13 +227,17 @@ class Independence(Displayed):
 
 @dataclass(frozen=True, repr=False)
 class Choice(Displayed):
-    """The best options of a decision, more than one if they tie, and the expected utility of every option."""
+    """The best options of a decision, more than one if they tie, and the expected utility of every option.
+
+    `unseen` names what the decision would know but the question does not say. The values average over it.
+    """
 
     query: str
     text: str
     decision: str
     best: tuple[str, ...]
     values: Mapping[str, Value]
+    unseen: tuple[str, ...] = ()
 
 
 Result = Answer | Distribution | Ranking | Independence | Choice

@@ -14,12 +14,14 @@ import numpy as np
 
 from bnkit.engine import numbers, table
 from bnkit.engine.numbers import Numbers
+from bnkit.engine.rational import Array
 from bnkit.engine.table import Choices
 from bnkit.errors import ImpossibleEvidence, InvalidQuery, listing
 from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import Observed
 from bnkit.inference.pruning import require_decided
 from bnkit.inference.weights import weights
+from bnkit.language.decision_order import decision_order
 from bnkit.language.evaluate import Undefined, evaluate, full_grid
 from bnkit.language.lower import Lowering
 from bnkit.model.expression import Apply, Expression, variables_in
@@ -107,6 +109,13 @@ def intervene(network: Network, settings: Observed) -> Network:
     if not settings:
         return network
     variables = list(network.variables)
+    # Nothing is forgotten: a decision must still know the past when the arrows that led there are cut.
+    past: tuple[int, ...] = ()
+    for number in decision_order(network)[0] if len(network.decisions) > 1 else ():
+        past += variables[number].parents
+        if number not in settings:
+            variables[number] = variables[number]._replace(parents=tuple(dict.fromkeys(past)))
+            past = (number,)
     for number, state in settings.items():
         held = Choices(np.array(state), len(variables[number].states))
         variables[number] = variables[number]._replace(parents=(), inputs=(), table=held, decision=False)
@@ -160,7 +169,7 @@ def _guarded_choices(
     condition: Expression,
     guards: Sequence[Expression],
     undefined: Undefined,
-) -> tuple[numbers.Array, tuple[int, ...]]:
+) -> tuple[Array, tuple[int, ...]]:
     scope = variables_in(condition)
     grid = full_grid(scope, lowering.states)
     live = np.ones(grid.shape, bool)

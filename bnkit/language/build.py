@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bnkit import limits
 from bnkit.engine import numbers, table
 from bnkit.errors import Error, InvalidNetwork, InvalidQuery, raise_all
+from bnkit.language.decision_order import decision_order
 from bnkit.language.declarations import Instance, declared_states, instances_of, require_distinct
 from bnkit.language.faults import blaming
 from bnkit.language.formulas import Formulas, implied_states, resolve_formulas, resolve_given
@@ -66,7 +67,10 @@ def build(scenario: Scenario, parameters: Mapping[str, object] | None = None) ->
                 if all(states[parent] not in (None, _BROKEN) for parent in draft.parents):
                     utilities.append(_utility(draft, names, states))
     raise_all(errors)
-    return Network(scenario, variables, tuple(utilities), constants.parameters, settings, tuple(notes))
+    network = Network(scenario, variables, tuple(utilities), constants.parameters, settings, tuple(notes))
+    if len(network.decisions) > 1:
+        decision_order(network)
+    return network
 
 
 def with_parameters(network: Network, parameters: Mapping[str, object]) -> Network:

@@ -169,7 +169,8 @@ def _square_root(live: Array, a: Numbers) -> Numbers:
 
 def _exponential(a: Numbers) -> Numbers:
     exponents = np.clip(numbers.floats(a), -1e299, 1e299)
-    return _bounded(wide.of_logs(exponents))._replace(exp_of=exponents)
+    rest = wide.of(-np.expm1(exponents)) if exponents.max() < 700 else None
+    return _bounded(wide.of_logs(exponents))._replace(rest=rest)
 
 
 def _logarithm(log: np.ufunc) -> Callable[[Array, Numbers], Numbers]:

@@ -119,7 +119,7 @@ def beta(values: Numbers, a: Numbers, b: Numbers) -> Numbers:
                 depth = 1 + (m + 1) * (q - m - 1) * x / ((p + 2 * m + 1) * (p + 2 * m + 2)) / depth
                 depth = 1 - (p + m) * (p + q + m) * x / ((p + 2 * m) * (p + 2 * m + 1)) / depth
             tail = p * np.log(x) + q * np.log1p(-x) - np.log(p) - betaln(p, q) - np.log(depth)
-            return np.where(share > 1e-280, np.log(share), tail)
+            return np.asarray(np.where(share > 1e-280, np.log(share), tail))
 
     inside, p, q = np.clip(borders, 0, 1), floats(a), floats(b)
     return _between(log_below(inside, p, q), log_below(1 - inside, q, p), ranks)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from bnkit.errors import InvalidNetwork
+from bnkit.language import runs
 from bnkit.language.families import FAMILIES
 from bnkit.language.names import Names
 from bnkit.language.resolve import Resolver
@@ -20,6 +22,9 @@ Formulas = dict[tuple[str, str], Expression]
 # These stand for the keywords, once it is known that no real name is spelt the same.
 REST = Constant("rest", "word")
 LEAK = Constant(True, "condition", "leak")
+# The commonest cells, joined by NULs. They can be read without the cost of an exact fraction for each.
+_PLAIN = r"[0-9]{1,3}(?:\.[0-9]{1,40})?(?:e-[0-9]{1,2})?"
+PLAIN_DECIMALS = re.compile(rf"{_PLAIN}(?:\0{_PLAIN})*")
 
 
 def cells_of(row: Row) -> Iterable[str]:
@@ -39,15 +44,9 @@ def _texts(definition: Definition) -> Iterator[tuple[str, str]]:
         yield from (("cause", cause) for cause, _ in rule.causes)
         rows = [row for _, row in rule.causes]
     for row in rows:
-        role = "row" if isinstance(row, str) else "cell"
-        yield from (
-            (role, text) for text in cells_of(row) if plain_decimal(text) is None and not literal(text)
-        )
-
-
-def plain_decimal(text: str) -> float | None:
-    """The commonest kind of cell, read without the cost of an exact fraction."""
-    return float(text) if len(text) < 40 and text.isascii() and text.replace(".", "", 1).isdigit() else None
+        role, cells = "row" if isinstance(row, str) else "cell", cells_of(row)
+        if not PLAIN_DECIMALS.fullmatch("\0".join(cells)):
+            yield from ((role, text) for text in cells if not literal(text))
 
 
 def resolve_formulas(
@@ -117,7 +116,7 @@ def resolve_given(definition: Definition, names: Names, indices: Mapping[str, in
             given.append(names.variables[text])
             continue
         resolver = Resolver(text, names, indices)
-        for parent in resolver.spread(resolver.root(), resolver.expression):
+        for parent in runs.spread(resolver, resolver.root(), resolver.expression):
             if not isinstance(parent, Reference):
                 raise InvalidNetwork(f"{definition.name}: '{text}' is not a variable", locate(text))
             given.append(parent.variable)

@@ -34,7 +34,8 @@ def gate_table(context: Context, states: States, gate: Noisy) -> tuple[Sequence[
         )
     # Yes is the higher level, wherever it is listed.
     levels = (1, 0) if states.yes == 0 else tuple(range(len(states)))
-    lowering, notes = context.lowering, []
+    lowering = context.lowering
+    notes: list[str] = []
     inputs: Sequence[int] = ()
     link: Table = Choices(np.array(levels.index(0)), len(states))
     for text, row in gate.causes:

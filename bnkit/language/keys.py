@@ -38,7 +38,8 @@ def row_owners(name: str, keys: Sequence[Key], parents: Sequence[str], states: S
     """An array with an axis for each parent, holding the number of the first row that matches."""
     shape = [len(one) for one in states]
     require_table(shape)
-    owners, errors = np.full(shape, -1), []
+    owners = np.full(shape, -1)
+    errors: list[Error] = []
     unclaimed = owners.size
     for number, key in enumerate(keys):
         try:
@@ -50,7 +51,7 @@ def row_owners(name: str, keys: Sequence[Key], parents: Sequence[str], states: S
             free = owners[cells] < 0
             owners[cells][free] = number
             claimed = int(free.sum())
-        elif claimed := int(owners.item(cells) < 0):
+        elif claimed := int(owners[cells] < 0):
             owners[cells] = number
         unclaimed -= claimed
         if not claimed:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bnkit import limits
 from bnkit.engine import numbers
+from bnkit.engine.rational import Array
 from bnkit.engine.table import Choices, Table
 from bnkit.language.evaluate import Undefined, evaluate, full_grid
 from bnkit.model import states as state_lists
@@ -126,7 +127,7 @@ class Lowering:
             self._named[expression] = replace(stand_in, text=expression.text)
         return self._named[expression]
 
-    def outcomes(self, expression: Expression) -> tuple[States, numbers.Array]:
+    def outcomes(self, expression: Expression) -> tuple[States, Array]:
         """The values that the expression takes, and which one for each combination of its variables."""
         scope = variables_in(expression)
         grid = full_grid(scope, self.states)
@@ -134,7 +135,7 @@ class Lowering:
         return states, np.broadcast_to(choices, grid.shape).reshape(grid.shape if scope else ())
 
 
-def classify(values: numbers.Numbers | numbers.Array, expression: Expression) -> tuple[States, numbers.Array]:
+def classify(values: numbers.Numbers | Array, expression: Expression) -> tuple[States, Array]:
     """The different values as states, and each cell's position among them."""
     if not isinstance(values, np.ndarray):
         distinct, positions = numbers.distinct(values)

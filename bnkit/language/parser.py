@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection
+from functools import partial
+from typing import TypeVar
 
 from bnkit import limits
 from bnkit.errors import Error, InvalidQuery, TooLarge, nearest
@@ -26,6 +28,7 @@ _THOUSANDS = re.compile(r"(?<![\w.,])[0-9]{1,3},0[0-9]{2}(?![\w.])")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _KINDS = {"(": "group", "[": "list", "{": "set"}
 _REMEMBERED = 4096
+T = TypeVar("T")
 
 
 def parse(text: str, names: Names, extra: Collection[str] = ()) -> Node:
@@ -65,9 +68,7 @@ class _Parser(Scanner):
         while not (self.sign == closer and (not items or closer)):
             at = self.at
             if self.take("|"):
-                items.append(
-                    Node("bar", "", self.nested(lambda: Node("", "", self.items(closer), at)).parts, at)
-                )
+                items.append(Node("bar", "", self.nested(partial(self.items, closer)), at))
                 break
             if items and not self.take(","):
                 raise self.unexpected(closer)
@@ -85,7 +86,7 @@ class _Parser(Scanner):
             fix = "Write 80000 or 0.2. A decimal comma is read only where the number stands alone."
             raise fault(self.text, comma, "a comma inside a number", fix)
 
-    def nested(self, rule: Callable[[], Node]) -> Node:
+    def nested(self, rule: Callable[[], T]) -> T:
         self.depth += 1
         if self.depth > limits.NESTING:
             raise TooLarge(f"this is nested more than {limits.NESTING} deep", locate(self.text, self.at))

@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 from bnkit.engine import numbers
 from bnkit.errors import InvalidNetwork, InvalidQuery, nearest
-from bnkit.language import parser
+from bnkit.language import parser, runs
 from bnkit.language.names import Names, equation, names_of, quoted
-from bnkit.language.resolve import Resolver, chain
+from bnkit.language.resolve import Resolver
 from bnkit.language.sums import RowPlace, check_rows
 from bnkit.language.syntax import Node
-from bnkit.model.expression import Apply, Constant, Expression, InState, Reference, variables_in
+from bnkit.model.expression import Apply, Constant, Expression, InState, Reference, chain, variables_in
 from bnkit.model.literals import fraction_text
 from bnkit.model.network import Network
 from bnkit.model.question import Ask, Condition, Finding, Intervention, Observation, Question, Uncertain
@@ -141,8 +141,8 @@ class _Reader(Resolver):
             raise self.fault(node, f"{kind} needs {'nothing' if before else 'something'} before the bar", fix)
         if kind in ("P", "odds"):
             self.refuse_slash(before, bool(after))
-        groups = [self.spread(item, self.expression) for item in before]
-        labels = [self.shown(item, group) for item, group in zip(before, groups, strict=True)]
+        groups = [runs.spread(self, item, self.expression) for item in before]
+        labels = [runs.shown(self, item, group) for item, group in zip(before, groups, strict=True)]
         targets = [target for group in groups for target in group]
         if kind == "independent":
             ask = self.independence(node, targets, after)
@@ -158,8 +158,8 @@ class _Reader(Resolver):
         return ask
 
     def shown_findings(self, item: Node, findings: Sequence[Finding]) -> str:
-        if next(self.runs_in(item), None):
-            return self.shown(item, ())
+        if next(runs.runs_in(item), None):
+            return runs.shown(self, item, ())
         return ", ".join(finding.text for finding in findings)
 
     def refuse_slash(self, items: Sequence[Node], has_bar: bool) -> None:
@@ -210,7 +210,7 @@ class _Reader(Resolver):
             raise self.fault(node, "independent takes two variables", "Write: independent(a, b | c)")
         for target in targets:
             self.variable(target, node)
-        known = [one for item in after for one in self.spread(item, self.expression)]
+        known = [one for item in after for one in runs.spread(self, item, self.expression)]
         known += [
             InState(one.variable, (one.state,), one.text)
             for one in self.given
@@ -232,7 +232,9 @@ class _Reader(Resolver):
             elif item.kind == "call" and item.text in parser.FINDINGS:
                 found.append(self.uncertain(item))
             else:
-                found += [one for member in self.spread(item, self.condition) for one in self.split(member)]
+                found += [
+                    one for member in runs.spread(self, item, self.condition) for one in self.split(member)
+                ]
         return tuple(found)
 
     def split(self, condition: Expression) -> list[Finding]:
@@ -267,7 +269,7 @@ class _Reader(Resolver):
 
     def interventions(self, node: Node) -> list[Finding]:
         found: list[Finding] = []
-        for member in self.spread(node, self.condition):
+        for member in runs.spread(self, node, self.condition):
             for one in self.split(member):
                 if not isinstance(one, Observation | Intervention):
                     raise self.fault(

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import islice, pairwise, product
+from functools import partial
+from itertools import islice
 
 from bnkit import limits
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Rational
 from bnkit.errors import Error, listing, nearest
-from bnkit.language import parser
+from bnkit.language import parser, runs
+from bnkit.language.comparisons import comparison, equal
 from bnkit.language.evaluate import NO_VARIABLES, Undefined, evaluate
 from bnkit.language.names import Names, equation, instance_name, quoted
 from bnkit.language.syntax import Node, fault
@@ -22,14 +24,13 @@ from bnkit.model.expression import (
     InState,
     Lookup,
     Reference,
-    Type,
+    chain,
     leaves,
     variables_in,
 )
 from bnkit.model.literals import literal, number_text
 from bnkit.model.states import States
 
-_LEAVES = ("name", "quoted", "number")
 _EVENT_PARTS = 1_000_000
 
 
@@ -131,58 +132,11 @@ class Resolver:
         limits.require((last - first) // step + 1, limits.VARIABLES, "members in one range")
         return range(first, last + 1, step)
 
-    # Runs
-
-    def members(self, node: Node) -> list[tuple[int, ...]]:
-        """The indices of each instance that `draw(1..3)` stands for."""
-        if node.at not in self.runs:
-            outer, self.member = self.member, None
-            ranges = [self.whole_range(part) for part in node.parts]
-            self.member, count = outer, 1
-            for one in ranges:
-                count *= len(one)
-            limits.require(count, limits.VARIABLES, "members in one run")
-            self.runs[node.at] = list(product(*ranges))
-        return self.runs[node.at]
-
-    def runs_in(self, node: Node) -> Iterator[Node]:
-        if node.kind == "list" or (
-            node.kind == "instance" and any(one.kind == "range" for one in node.parts)
-        ):
-            yield node
-        elif node.kind == "compare" and node.operators[-1].endswith("in"):
-            yield from (run for part in node.parts[:-1] for run in self.runs_in(part))
-        elif node.kind != "call" or node.text in parser.FUNCTIONS:
-            yield from (run for part in node.parts for run in self.runs_in(part))
-
-    def spread(self, node: Node, resolve: Callable[[Node], Expression]) -> list[Expression]:
-        """One expression for each member of the node's runs, which go in step; just one if it has none."""
-        lengths = {len(run.parts if run.kind == "list" else self.members(run)) for run in self.runs_in(node)}
-        if len(lengths) > 1:
-            sizes = " and ".join(map(str, sorted(lengths)))
-            raise self.fault(node, f"these runs and lists must be equally long, not {sizes}")
-        outer, count, found = self.member, max(lengths, default=1), []
-        for position in range(count):
-            self.member = (position, count) if lengths else None
-            found.append(resolve(node))
-        self.member = outer
-        return found
-
-    def shown(self, node: Node, members: Sequence[Expression]) -> str:
-        """A run as it was typed, not member by member."""
-        if next(self.runs_in(node), None) is None:
-            return members[0].text
-        end, depth = node.at, 0
-        while end < len(self.text) and (depth or self.text[end] not in ",|)"):
-            depth += (self.text[end] in "([{") - (self.text[end] in ")]}")
-            end += 1
-        return self.text[node.at : end].strip()
-
     # Nodes
 
     def expression(self, node: Node) -> Expression:
-        if node.kind in ("compare", "state") and self.member is None and next(self.runs_in(node), None):
-            members = self.spread(node, self.condition)
+        if node.kind in ("compare", "state") and self.member is None and next(runs.runs_in(node), None):
+            members = runs.spread(self, node, self.condition)
             return chain("and", members, " and ".join(member.text for member in members))
         resolve: Callable[[Node], Expression] | None = getattr(
             self, "on_" + node.kind.replace("^", "power"), None
@@ -258,7 +212,7 @@ class Resolver:
         elif self.member is None:
             raise self.fault(node, "this is a run of several variables", "Put it in count, sum, any or all.")
         else:
-            indices = self.members(node)[self.member[0]]
+            indices = runs.members(self, node)[self.member[0]]
         name = instance_name(stem, indices)
         if name not in self.names.variables and name not in self.names.utilities:
             own = [one for one in self.names.declared.exact if one.startswith(stem + "(")]
@@ -274,7 +228,7 @@ class Resolver:
         return node.parts[self.member[0]] if node.kind == "list" and self.member else node
 
     def on_state(self, node: Node) -> Expression:
-        return self.equal(node.parts[0], Node("quoted", node.text, (), node.at), "=", as_state=True)
+        return equal(self, node.parts[0], Node("quoted", node.text, (), node.at), "=", as_state=True)
 
     def in_state(self, variable: Reference, state: str, node: Node) -> InState:
         states, name = self.states_of(variable), self.names.labels[variable.variable]
@@ -355,9 +309,9 @@ class Resolver:
         name = node.text
         if name in parser.AGGREGATES:
             resolve = self.condition if name in ("count", "any", "all") else self.number
-            groups = [self.spread(part, resolve) for part in node.parts]
+            groups = [runs.spread(self, part, resolve) for part in node.parts]
             members = [member for group in groups for member in group]
-            text = f"{name}({', '.join(map(self.shown, node.parts, groups))})"
+            text = f"{name}({', '.join(map(partial(runs.shown, self), node.parts, groups))})"
             if not node.parts or (not members and name in ("min", "max")):
                 raise self.fault(node, f"{name} needs at least one argument")
             if name == "count":
@@ -379,95 +333,8 @@ class Resolver:
         known = [*parser.BUILT_IN.values(), *self.names.repeats.exact]
         raise self.fault(node, f"unknown function or repeat '{name}'", nearest(name, known))
 
-    # Comparisons
-
     def on_compare(self, node: Node) -> Expression:
-        links = []
-        for sign, (left, right) in zip(node.operators, pairwise(map(self.picked, node.parts)), strict=True):
-            if sign in ("=", "!="):
-                links.append(self.equal(left, right, sign))
-            elif sign.endswith("in"):
-                links.append(self.among(left, right, sign))
-            else:
-                a, b = self.number(left), self.number(right)
-                links.append(Apply(sign, (a, b), "condition", f"{a.text} {sign} {b.text}"))
-        return links[0] if len(links) == 1 else chain("and", links, " and ".join(link.text for link in links))
-
-    def equal(self, left: Node, right: Node, sign: str, as_state: bool = False) -> Expression:
-        if left.kind in _LEAVES and not self.means_something(left) and self.means_something(right):
-            left, right = right, left
-        a = self.expression(left)
-        states = self.states_of(a)
-        if right.kind in _LEAVES and right.text not in self.indices:
-            a_state = states is not None and states.find(right.text) is not None
-            misspelt = a.type == "word" and (as_state or not self.means_something(right, exactly=True))
-            if isinstance(a, Reference) and (
-                a_state or (misspelt and not self.names.declared.matches(right.text))
-            ):
-                same = self.in_state(a, right.text, right)
-                return same if sign == "=" else self.negated(same, same.text.replace(" = ", " != ", 1))
-            if a.type == "condition" and right.text.casefold() in ("yes", "no", "true", "false"):
-                text = f"{a.text} {sign} {right.text}"
-                holds = (right.text.casefold() in ("yes", "true")) == (sign == "=")
-                return replace(a, text=text) if holds else self.negated(a, text)
-        b = self.expression(right)
-        if a.type == "word" or b.type == "word":
-            a, b = self.as_words(a, b, left)
-        else:
-            a, b = self.as_number(a, left), self.as_number(b, right)
-        return Apply(sign, (a, b), "condition", f"{a.text} {sign} {b.text}")
-
-    def means_something(self, node: Node, exactly: bool = False) -> bool:
-        """Whether the node is more than a bare state or number."""
-        if node.kind not in _LEAVES:
-            return True
-        declared = self.names.declared
-        known = node.text in declared.exact or (not exactly and node.text not in self.names.words.exact)
-        return node.text in self.indices or (
-            node.kind != "number" and known and bool(declared.matches(node.text))
-        )
-
-    def as_words(self, a: Expression, b: Expression, node: Node) -> tuple[Expression, Expression]:
-        first, second = self.states_of(a), self.states_of(b)
-        if first is not None and second is not None and not set(first).isdisjoint(second):
-            return replace(a, type="word"), replace(b, type="word")
-        if self.is_condition(a) and self.is_condition(b):
-            return self.as_condition(a, node), self.as_condition(b, node)
-        if first is not None and second is not None:
-            fix = f"{a.text} has {listing(first, 6)}; {b.text} has {listing(second, 6)}."
-            raise self.fault(node, f"{a.text} and {b.text} share no state", fix)
-        if a.type != b.type:
-            return self.as_number(a, node), self.as_number(b, node)
-        return a, b
-
-    def among(self, left: Node, right: Node, sign: str) -> Expression:
-        if right.kind == "range":
-            value, (first, last, *step) = self.number(left), map(self.number, right.parts)
-            text = f"{first.text}..{last.text}" + "".join(f" by {one.text}" for one in step)
-            tests = [Apply("<=", pair, "condition") for pair in ((first, value), (value, last))]
-            for size in step:
-                rest = Apply("mod", (Apply("-", (value, first), "number"), size), "number")
-                tests.append(Apply("=", (rest, Constant(Fraction(0), "number")), "condition"))
-            inside = chain("and", tests, "")
-        elif right.kind in ("set", "list", "group") and right.parts:
-            value, tests = self.expression(left), [self.equal(left, part, "=") for part in right.parts]
-            text = "{" + ", ".join(test.text.rpartition(" = ")[2] for test in tests) + "}"
-            inside = chain("or", tests, "")
-            if isinstance(value, Reference) and all(isinstance(test, InState) for test in tests):
-                positions = {state for test in tests if isinstance(test, InState) for state in test.states}
-                inside = InState(value.variable, tuple(sorted(positions)))
-        else:
-            raise self.fault(right, f"'{sign}' needs a set or a range", "Write: x in {a, b} or x in 1..3")
-        text = f"{value.text} {sign} {text}"
-        return replace(inside, text=text) if sign == "in" else self.negated(inside, text)
-
-
-def chain(operator: str, members: Sequence[Expression], text: str) -> Expression:
-    """An operator over any number of members; with none, the value that changes nothing."""
-    kind: Type = "condition" if operator in ("and", "or") else "number"
-    if not members:
-        return Constant(operator == "and" if kind == "condition" else Fraction(0), kind, text)
-    return Apply(operator, tuple(members), kind, text)
+        return comparison(self, node)
 
 
 def constant_of(value: Numbers, text: str = "") -> Expression:

@@ -65,7 +65,7 @@ class Context(NamedTuple):
         except Undefined as undefined:
             where = undefined.where.any(-1) if undefined.where.ndim > len(grid.shape) else undefined.where
             what = text if isinstance(text, str) else "a formula"
-            label = self.label(grid.first(where), keyed)
+            label = self.label(grid.first(np.asarray(where)), keyed)
             raise InvalidNetwork(f"{label}: {what} {undefined.problem}", locate(text)) from None
 
 
@@ -95,7 +95,8 @@ def placed_cells(row: Row, states: States, label: str) -> dict[int, str]:
 
 def _meaning(context: Context, row: Row, label: str) -> Meaning:
     def formula(role: str, text: str) -> Expression:
-        return context.formulas.get((role, text)) or Constant(literal(text).value, "number")  # type: ignore[union-attr]
+        number = literal(text)
+        return Constant(number.value, "number") if number else context.formulas[role, text]
 
     states = context.states
     single = formula("row", row) if isinstance(row, str) else None
@@ -116,10 +117,10 @@ def _meaning(context: Context, row: Row, label: str) -> Meaning:
         raise InvalidNetwork(f"{label}: only one cell can be 'rest'", locate(row))
     cells = {position: context.lowering.shrink(cell) for position, cell in cells.items() if cell is not REST}
     if rests:
-        known = [cell.value for cell in cells.values() if isinstance(cell, Constant)]
+        known = [Fraction(cell.value) for cell in cells.values() if isinstance(cell, Constant)]
         others = Apply("+", tuple(cells.values()), "number")
         simple = len(known) == len(cells)
-        rest = Fraction(1) - sum(map(Fraction, known))
+        rest = Fraction(1) - sum(known)
         cells[rests[0]] = Constant(rest, "number") if simple else Apply("-", (_ONE, others), "number")
     return cells
 

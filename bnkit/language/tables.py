@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
@@ -12,15 +13,15 @@ from bnkit import limits
 from bnkit.engine import numbers, table
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Array
-from bnkit.engine.table import SAFE, Choices, Table
+from bnkit.engine.table import Choices, Table
 from bnkit.errors import InvalidNetwork, listing
 from bnkit.language.evaluate import EVERYWHERE, evaluate, forbid, full_grid, require_table
-from bnkit.language.formulas import REST, plain_decimal
+from bnkit.language.formulas import PLAIN_DECIMALS, REST
 from bnkit.language.gates import gate_table
 from bnkit.language.keys import key_text, row_owners
 from bnkit.language.lower import classify
 from bnkit.language.rows import Context, placed_cells, row_numbers
-from bnkit.language.sums import RowPlace, check_rows
+from bnkit.language.sums import SLACK, RowPlace, check_rows
 from bnkit.model.literals import literal
 from bnkit.model.scenario import Dense, KeyedRows, Noisy, OneRow, Row, Rule, Value, Weight
 from bnkit.model.states import States
@@ -75,25 +76,38 @@ def _plain_floats(context: Context, states: States, rows: Sequence[Row]) -> Arra
     """The short way for rows of plain numbers that plainly sum to 1. All doubt is left to `row_numbers`."""
     if any(formula is not REST for formula in context.formulas.values()) or len(states) > 10_000:
         return None
-    lines, width = [], len(states)
+    lines = []
     for row in rows:
-        line = list(map(plain_decimal, row)) if isinstance(row, tuple) and len(row) == width else [None]
-        if None in line:
-            try:
-                cells = {at: literal(text) for at, text in placed_cells(row, states, "").items()}
-            except InvalidNetwork:
-                return None
-            known = {position: cell.value for position, cell in cells.items() if cell}
-            rests = [1 - min(cells)] if isinstance(row, str) else cells.keys() - known.keys()
-            known |= dict.fromkeys(rests, 1 - sum(known.values()))  # type: ignore[arg-type]
-            if len(rests) > 1 or any(value and not SAFE < value <= 1 for value in known.values()):
-                return None
-            line = [float(known.get(position, 0)) for position in range(width)]
-        total: float = sum(line)  # type: ignore[arg-type]
-        if abs(total - 1) > 5e-7:
+        line = _plain_line(row, states)
+        total = sum(line)
+        if not abs(total - 1) < SLACK / 2:
             return None
-        lines.append(line if abs(total - 1) < 1e-15 else [cell / total for cell in line])  # type: ignore[operator]
+        lines.append(line if abs(total - 1) < 1e-15 else [cell / total for cell in line])
     return np.array(lines)
+
+
+def _plain_line(row: Row, states: States) -> list[float]:
+    """Empty if the row is at all doubtful."""
+    if isinstance(row, tuple) and len(row) == len(states) and PLAIN_DECIMALS.fullmatch("\0".join(row)):
+        return list(map(float, row))
+    try:
+        cells = {position: literal(text) for position, text in placed_cells(row, states, "").items()}
+    except InvalidNetwork:
+        return []
+    known = {position: cell.value for position, cell in cells.items() if cell}
+    rests = {1 - min(cells)} if isinstance(row, str) else cells.keys() - known.keys()
+    if rests:
+        known[min(rests)] = 1 - sum(known.values(), Fraction())
+    line = [0.0] * len(states)
+    for position, value in known.items():
+        if (
+            len(rests) > 1
+            or not 0 <= value.numerator <= value.denominator
+            or value.denominator.bit_length() > 900
+        ):
+            return []
+        line[position] = float(value)
+    return line
 
 
 def _exact_cells(context: Context, rows: Sequence[Row], labels: Sequence[str], owners: Array) -> Numbers:

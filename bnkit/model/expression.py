@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Literal
@@ -97,3 +97,11 @@ def renumbered(expression: Expression, number: Callable[[int], int]) -> Expressi
     if isinstance(expression, Lookup) and expression.variables:
         return replace(expression, variables=tuple(map(number, expression.variables)))
     return expression
+
+
+def chain(operator: str, members: Sequence[Expression], text: str) -> Expression:
+    """An operator over any number of members; with none, the value that changes nothing."""
+    kind: Type = "condition" if operator in ("and", "or") else "number"
+    if not members:
+        return Constant(operator == "and" if kind == "condition" else Fraction(0), kind, text)
+    return Apply(operator, tuple(members), kind, text)

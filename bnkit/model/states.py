@@ -105,10 +105,9 @@ class _Spelt(Sequence[str]):
 
     def __init__(self, values: Numbers) -> None:
         self.values = values
-        self.count = values.shape[0]
 
     def __len__(self) -> int:
-        return self.count
+        return self.values.shape[0]
 
     def __iter__(self) -> Iterator[str]:
         if not isinstance(self.values, Rational):

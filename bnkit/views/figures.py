@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -15,34 +14,27 @@ _SHORT = 10**10
 
 def decimal_text(number: Value | float, digits: int = 4) -> str:
     """To `digits` significant figures, with more where fewer would round to 1."""
-    value, exact, log = number if isinstance(number, Value) else Value(float(number))
+    value, exact, log, gap = number if isinstance(number, Value) else Value(float(number))
     if log is not None:
-        exponent, fraction = divmod(log / math.log(10), 1)
-        mantissa, _, carry = f"{10**fraction:.{digits - 1}e}".partition("e")
-        return f"{'-' * (math.copysign(1, value) < 0)}{mantissa.rstrip('0').rstrip('.')}e{int(exponent) + int(carry)}"
+        return "-" * (math.copysign(1, value) < 0) + _from_log(log, digits)
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
-    whole = exact is not None and exact.denominator == 1
-    if whole or (value in (0, 1) and exact is None):
-        return (
-            f"{Decimal(int(value) if exact is None else exact.numerator):f}"
-            if abs(value) < 1e15
-            else _plain(value, digits)
-        )
-    text = _plain(value, digits)
-    if text != "1":
+    if exact is not None and exact.denominator == 1 and abs(value) < 1e15:
+        return str(exact)
+    text = _plain(value, digits) if value else "0"
+    excess = Fraction(value if exact is None else exact) - 1 - Fraction(gap) if text == "1" else Fraction()
+    if not excess:
         return text
-    gap = Fraction(value if exact is None else exact) - 1
-    size = float(abs(gap))
-    if size < 1e-9:
-        shown = decimal_text(
-            Value(
-                size, log=None if size > 1e-300 else math.log(abs(gap.numerator)) - math.log(gap.denominator)
-            ),
-            2,
-        )
-        return f"1 {'+' if gap > 0 else '-'} {shown}"
-    return f"{value:.{1 - math.floor(math.log10(size))}f}".rstrip("0")
+    if abs(float(excess)) > 1e-9:
+        return f"{value:.{1 - math.floor(math.log10(abs(excess)))}f}".rstrip("0")
+    size = _from_log(math.log(abs(excess.numerator)) - math.log(excess.denominator), 2)
+    return f"1 {'+' if excess > 0 else '-'} {'ε' if 0 < gap < 1e-307 else size}"
+
+
+def _from_log(log: float, digits: int) -> str:
+    exponent, fraction = divmod(log / math.log(10), 1)
+    mantissa, _, carry = f"{10**fraction:.{digits - 1}e}".partition("e")
+    return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent) + int(carry)}"
 
 
 def _plain(value: float, digits: int) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bnkit.errors import listing
 from bnkit.inference.results import Answer, Choice, Distribution, Independence, Ranking, Result, Row, Value
 from bnkit.views.blocks import Bar, Block, Cell, Grid, Line
 from bnkit.views.figures import decimal_text, equated, figure, fraction_of, json_value
@@ -29,6 +30,10 @@ def document(result: Result, exact: bool = False) -> Iterator[Block]:
         rows = [(option, figure(value, exact)) for option, value in result.values.items()]
         best = [number for number, option in enumerate(result.values) if option in result.best]
         yield Grid(rows, ("option", "expected utility"), strong=best)
+        if result.unseen:
+            yield Line(
+                f"  This is without seeing {listing(result.unseen)}; bnkit decide has the policy.", "quiet"
+            )
     elif isinstance(result, Ranking):
         yield Line(result.text, "strong")
         yield from _ranking(result, exact)
@@ -102,6 +107,7 @@ def data(result: Result) -> dict[str, Any]:
             "decision": result.decision,
             "choose": result.best,
             "values": values,
+            "unseen": result.unseen,
             **options[result.best[0]],
         }
     rows = [{"states": row.states, **json_value(row.number)} for row in result.rows]
