@@ -7,7 +7,7 @@ and what that is worth takes the place of those utilities for the decision befor
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from bnkit.language.decision_order import decision_order
 from bnkit.language.names import equation
 from bnkit.model.expression import Apply, Expression, variables_in
 from bnkit.model.network import Network, reachable
-from bnkit.model.question import Condition, Finding, Intervention
+from bnkit.model.question import Condition, Finding, Intervention, Observation
 
 
 class Stage(NamedTuple):
@@ -110,7 +110,10 @@ def best_options(
     _, prospects = solve(agenda, agenda.stages[position + 1 :], _known_at(earlier))
     prospects += [prospect for stage in earlier for prospect in stage.prospects]
     targets = {*variables_in(*agenda.fixed)}.union(*(prospect.scope for prospect in prospects))
-    require_decided(_reopened(situation, earlier[:-1]), targets, {*situation.evidence, decision})
+    still_open = _marked(
+        situation.network, set(order[:position]).difference(situation.evidence), decision=True
+    )
+    require_decided(still_open, targets, {*situation.evidence, decision})
     rule, _ = _rule(situation, decision, prospects, {decision})
     return total(agenda, [rule.options, *rule.unchanged]), rule.best
 
@@ -165,10 +168,7 @@ def agenda_of(
         terms += own
         turns += [turn or first for turn in after]
     situation, terms = lowered(situation, terms)
-    variables = list(situation.network.variables)
-    for decision in situation.network.decisions:
-        variables[decision] = variables[decision]._replace(parents=(), decision=False)
-    situation = situation._replace(network=replace(situation.network, variables=tuple(variables)))
+    situation = situation._replace(network=_marked(situation.network, decisions, decision=False))
     agenda = Agenda(situation, [Stage(one, network.variables[one].parents, []) for one in decisions], [])
     for term, turn in zip(terms, turns, strict=True):
         if turn:
@@ -182,16 +182,11 @@ def _known_at(stages: Sequence[Stage]) -> set[int]:
     return {one for stage in stages for one in (*stage.news, stage.decision)}
 
 
-def _reopened(situation: Situation, stages: Sequence[Stage]) -> Network:
-    """The network in which those of these decisions that are not set are decisions again."""
-    variables = list(situation.network.variables)
-    remembered: tuple[int, ...] = ()
-    for decision, news, _ in stages:
-        remembered += news
-        if decision not in situation.evidence:
-            variables[decision] = variables[decision]._replace(parents=remembered, decision=True)
-            remembered = (decision,)
-    return replace(situation.network, variables=tuple(variables))
+def _marked(network: Network, chosen: Iterable[int], *, decision: bool) -> Network:
+    variables = list(network.variables)
+    for number in chosen:
+        variables[number] = variables[number]._replace(decision=decision)
+    return replace(network, variables=tuple(variables))
 
 
 def solve(
@@ -223,6 +218,12 @@ def _rule(
     options = summed(situation, [one for one in seen if decision in one.scope], (decision,))
     worth, best = best_of(options)
     return Rule(options, best, merged(situation, (one for one in seen if decision not in one.scope))), worth
+
+
+def unseen(network: Network, decision: int, findings: Sequence[Finding]) -> list[int]:
+    """What the decision is told itself, but the findings do not say."""
+    said = {one.variable for one in findings if isinstance(one, Observation | Intervention)}
+    return [one for one in network.variables[decision].parents if one not in said]
 
 
 def total(agenda: Agenda, prospects: Sequence[Prospect]) -> Numbers:

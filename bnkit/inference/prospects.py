@@ -82,7 +82,7 @@ def summed(situation: Situation, prospects: Sequence[Prospect], last: Scope = ()
     scope = (*sorted({one for prospect in prospects for one in prospect.scope}.difference(last)), *last)
     shape = shape_of(situation, scope)
     parts = [prospect.over(scope) for prospect in prospects]
-    mean = reduce(numbers.add, (part.mean for part in parts), numbers.ZERO)
+    mean = reduce(numbers.add, [part.mean for part in parts] or [numbers.ZERO])
     return Prospect(scope, numbers.spread(mean, shape), sum((part.size for part in parts), np.zeros(shape)))
 
 

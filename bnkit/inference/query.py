@@ -76,14 +76,17 @@ def answer(
 
 
 def _choice(network: Network, question: Question, exact: bool | None, engine: str) -> Choice:
-    from bnkit.inference.decisions import best_options
+    from bnkit.inference.decisions import best_options, unseen
 
     ask = question.asks[0]
     (decision,) = variables_in(*ask.targets)
     values, best = best_options(network, decision, ask.findings, exact=exact, engine=engine)
     name, options = network.variables[decision][:2]
     by_option = dict(zip(options, values_of(values), strict=True))
-    return Choice(str(question.typed), question.text, name, tuple(compress(options, best)), by_option)
+    averaged = tuple(network.variables[one].name for one in unseen(network, decision, ask.findings))
+    return Choice(
+        str(question.typed), question.text, name, tuple(compress(options, best)), by_option, averaged
+    )
 
 
 def number_for(

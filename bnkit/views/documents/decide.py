@@ -1,0 +1,108 @@
+"""Policies, their worth, and the value of information."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from bnkit.analysis.decide import Advice, Strategy
+from bnkit.errors import listing
+from bnkit.inference.results import Value
+from bnkit.views.blocks import Block, Grid, Heading, Line
+from bnkit.views.documents.results import MOST_ROWS
+from bnkit.views.figures import decimal_text, equated, figure, json_value
+
+_MOST_COLUMNS = 6
+
+
+def document(result: Strategy, exact: bool = False) -> Iterator[Block]:
+    given = f", given {', '.join(result.findings)}" if result.findings else ""
+    yield Line(f"expected utility {equated(result.number, exact)}{given}", "strong")
+    for decision, rows in result.policies.items():
+        yield from _policy(decision, rows, exact)
+    if result.information or result.too_large:
+        yield from _information(result, exact)
+
+
+def _cell(value: Value, exact: bool) -> str:
+    """In a table, long fractions would crowd out the figures that are there to be compared."""
+    short = value.exact is not None and value.exact.denominator < 1000
+    return figure(value, exact) if exact or short else decimal_text(value)
+
+
+def _chosen(advice: Advice) -> str:
+    return " or ".join(advice.choose) + " (a tie)" * (len(advice.choose) > 1)
+
+
+def _policy(decision: str, rows: Sequence[Advice], exact: bool) -> Iterator[Block]:
+    first = rows[0]
+    if not first.when:
+        yield Heading(f"{decision}: {_chosen(first)}")
+        options = [one for at, one in enumerate(first.values) if at < MOST_ROWS or one == first.choose[0]]
+        best = [at for at, option in enumerate(options) if option in first.choose]
+        cells = [(option, _cell(first.values[option], exact)) for option in options]
+        yield Grid(cells, ("option", "still to come"), strong=best)
+        yield from _left_out(len(options), len(first.values), "options")
+        return
+    always = all(row.choose == first.choose for row in rows)
+    yield Heading(f"{decision}: {_chosen(first)}, in every situation" if always else decision)
+    # With many options, only the best one's value has a column.
+    few = len(first.values) <= _MOST_COLUMNS
+    header = (*first.when, "choose", *([f"if {option}" for option in first.values] if few else ["for"]))
+    lines = [
+        (
+            *row.when.values(),
+            _chosen(row),
+            *(_cell(row.values[option], exact) for option in (row.values if few else row.choose[:1])),
+        )
+        for row in rows[:MOST_ROWS]
+    ]
+    yield Grid(lines, header)
+    yield from _left_out(len(lines), len(rows), "situations")
+
+
+def _left_out(shown: int, count: int, what: str) -> Iterator[Block]:
+    if shown < count:
+        yield Line(f"  These are {shown} of {count:,} {what}; --json has them all.", "quiet")
+
+
+def _information(result: Strategy, exact: bool) -> Iterator[Block]:
+    yield Heading("the gain from seeing a variable before the first decision")
+    known = {name: gain for name, gain in result.information.items() if gain is not None}
+    gains = {name: gain for name, gain in known.items() if gain.value or gain.log is not None}
+    if gains:
+        ranked = sorted(gains, key=lambda name: -gains[name].value)[:MOST_ROWS]
+        yield Grid([(name, _cell(gains[name], exact)) for name in ranked])
+        yield from _left_out(len(ranked), len(gains), "variables")
+    remarks = {
+        "no gain": [name for name in known if name not in gains],
+        "cannot be seen until a decision is made": [name for name in result.information if name not in known],
+        "too large to work out": list(result.too_large),
+    }
+    yield from (Line(f"  {text}: {listing(names)}", "quiet") for text, names in remarks.items() if names)
+
+
+def _column(values: Mapping[str, Value | None], key: str) -> dict[str, Any]:
+    return {name: None if value is None else json_value(value)[key] for name, value in values.items()}
+
+
+def data(result: Strategy) -> dict[str, Any]:
+    policies = {
+        decision: [
+            {
+                "when": row.when,
+                "choose": row.choose,
+                "values": _column(row.values, "value"),
+                "exact": _column(row.values, "exact"),
+            }
+            for row in rows
+        ]
+        for decision, rows in result.policies.items()
+    }
+    return {
+        **json_value(result.number),
+        "policies": policies,
+        "information": _column(result.information, "value"),
+        "information_exact": _column(result.information, "exact"),
+        "information_too_large": result.too_large,
+    }
