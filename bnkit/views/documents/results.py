@@ -42,20 +42,20 @@ def document(result: Result, exact: bool = False) -> Iterator[Block]:
         yield from distribution_grid(result, exact, MOST_ROWS)
 
 
+def likeliest_rows(distribution: Distribution, count: int) -> list[Row]:
+    """They stay in their own order."""
+    likeliest = np.sort(np.argsort(-distribution.probabilities, axis=None, kind="stable")[:count])
+    cells = zip(
+        *(axis.tolist() for axis in np.unravel_index(likeliest, distribution.probabilities.shape)),
+        strict=True,
+    )
+    keys = [tuple(states[at] for states, at in zip(distribution.states, cell, strict=True)) for cell in cells]
+    return [Row(key, distribution.number(key)) for key in keys]
+
+
 def distribution_grid(distribution: Distribution, exact: bool, most: int) -> Iterator[Block]:
-    """All the rows; past `most`, only the likeliest, still in their order."""
-    if len(distribution) <= most:
-        rows = distribution.rows
-    else:
-        likeliest = np.sort(np.argsort(-distribution.probabilities, axis=None, kind="stable")[: most // 10])
-        cells = zip(
-            *(axis.tolist() for axis in np.unravel_index(likeliest, distribution.probabilities.shape)),
-            strict=True,
-        )
-        keys = [
-            tuple(states[at] for states, at in zip(distribution.states, cell, strict=True)) for cell in cells
-        ]
-        rows = [Row(key, distribution.number(key)) for key in keys]
+    """All the rows; past `most`, only the likeliest."""
+    rows = distribution.rows if len(distribution) <= most else likeliest_rows(distribution, most // 10)
     header = distribution.variables if len(distribution.variables) > 1 else ()
     yield Grid([(*row.states, *_figures(row.number, exact)) for row in rows], header)
     if len(rows) < len(distribution):
@@ -80,12 +80,12 @@ def _ranking(ranking: Ranking, exact: bool) -> Iterator[Block]:
     else:
         for rank, row in zip(ranks, ranking.rows, strict=True):
             yield Line(f"rank {rank}, with probability {figure(row.number, exact)}")
-            yield Grid(list(_runs(ranking.variables, row.states)))
+            yield Grid(list(runs(ranking.variables, row.states)))
     if ranking.more_ties:
         yield Line("There are more that tie with the last.", "quiet")
 
 
-def _runs(variables: Sequence[str], states: Sequence[str]) -> Iterator[tuple[str, str]]:
+def runs(variables: Sequence[str], states: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Neighbouring instances of a repeat that are in one state share a line."""
     pairs = zip(variables, states, strict=True)
     for (_, state), group in groupby(pairs, lambda pair: (pair[0].partition("(")[0], pair[1])):
