@@ -20,16 +20,14 @@ _LOCK = Lock()
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
 
-def render(dot: str, format: str, background: str = "") -> bytes:
-    """Lay out a graph and write it as `svg`, `png`, `pdf` or `json0`, over any `background` in xdot."""
+def render(dot: str, format: str) -> bytes:
+    """Lay out a graph and write it in one of Graphviz's formats, such as `svg`, `png` or `pdf`."""
     import pygraphviz
 
     with _LOCK, _complaints_checked():
         _load_fonts()
         graph = pygraphviz.AGraph(string=dot)
         try:
-            if background:
-                graph.graph_attr["_background"] = background
             # Naming the program in `args` skips a warning that large graphs are slow; callers bound those.
             graph.has_layout = True
             content: bytes = graph.draw(format=format, args="-Kdot")
@@ -44,7 +42,7 @@ def legible(text: str) -> str:
 
 
 def escaped(text: str) -> str:
-    """Users' text for an HTML label, where a backslash starts an escape and an empty element is an error."""
+    """Users' text for a label, where a backslash starts an escape and an empty HTML element is an error."""
     return html.escape(legible(text)).replace("\\", "\\\\") or " "
 
 

@@ -1,0 +1,98 @@
+"""The numbers on the cards. A decision that is not set is taken to be made as well as it can be."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from bnkit.engine.rational import Array
+from bnkit.errors import InvalidQuery, TooLarge
+from bnkit.inference.decisions import unseen, with_policies
+from bnkit.inference.expressions import expectation
+from bnkit.inference.marginals import marginals_in
+from bnkit.inference.query import answer
+from bnkit.inference.results import Choice, Distribution, Value, value_of
+from bnkit.inference.situation import Situation, situate
+from bnkit.language.decision_order import decision_order
+from bnkit.model.expression import Reference
+from bnkit.model.network import Network
+from bnkit.model.question import Ask, Finding, Question
+from bnkit.views.diagram.subject import Subject
+from bnkit.views.figures import decimal_text
+
+
+class Beliefs(NamedTuple):
+    """`priors` is empty where there are no findings. A decision has a choice once all that it knows is given."""
+
+    posteriors: Mapping[int, Distribution] = {}
+    priors: Mapping[int, Array] = {}
+    choices: Mapping[int, Choice] = {}
+    utilities: Mapping[int, Value] = {}
+
+
+def beliefs_of(subject: Subject, nodes: Sequence[int], engine: str = "bnkit") -> Beliefs:
+    network, findings = subject.network, subject.findings
+    count = len(network.variables)
+    variables = tuple(node for node in nodes if node < count)
+    situation = _situation(network, findings, engine)
+    try:
+        posteriors = dict(zip(variables, marginals_in(situation, variables).values(), strict=True))
+    except TooLarge as error:
+        error.fix = f"{error.fix} Or draw a part with --around, or only the arrows with --structure.".strip()
+        raise
+    utilities = {
+        node: value_of(expectation(situation, network.utilities[node - count].formula))
+        for node in nodes[len(variables) :]
+    }
+    choices = dict(_choices(subject, posteriors.keys() - subject.held.keys()))
+    priors = network.memo.get(("priors", variables), lambda: _priors(network, variables)) if findings else {}
+    return Beliefs(posteriors, priors, choices, utilities)
+
+
+def _situation(network: Network, findings: Sequence[Finding], engine: str = "bnkit") -> Situation:
+    return situate(with_policies(network, findings), findings, engine=engine)
+
+
+def _choices(subject: Subject, free: Collection[int]) -> Iterator[tuple[int, Choice]]:
+    """Only the first open decision can have one best option; the later ones depend on what is learnt."""
+    network, findings = subject.network, subject.findings
+    if isinstance(subject.result, Choice):
+        yield network.index[subject.result.decision], subject.result
+    elif network.decisions:
+        first = next((node for node in decision_order(network)[0] if node not in subject.held), -1)
+        if first in free and not unseen(network, first, findings):
+            ask = Ask("best", (Reference(first, "word"),), tuple(findings), "")
+            with suppress(InvalidQuery):
+                choice = answer(network, Question("", "", (ask,)), exact=False)
+                assert isinstance(choice, Choice)
+                yield first, choice
+
+
+def _priors(network: Network, variables: Sequence[int]) -> dict[int, Array]:
+    """Findings can make a network cheaper, or settle its decisions, so the priors alone may be out of reach."""
+    try:
+        found = marginals_in(_situation(network, ()), variables)
+    except (TooLarge, InvalidQuery):
+        return {}
+    return {node: one.probabilities for node, one in zip(variables, found.values(), strict=True)}
+
+
+def state_figures(distribution: Distribution, states: Sequence[int]) -> list[str]:
+    """Three digits for each of these states. A double that has rounded to 0 or 1 is not printed as that."""
+    shares, names = distribution.probabilities, distribution.states[0]
+    values = [Value(shares.item(at)) if shares.item(at) else distribution.number(names[at]) for at in states]
+    figures = [decimal_text(value, 3) for value in values]
+    likeliest = int(shares.argmax())
+    if shares.item(likeliest) > 0.999 and likeliest in states:
+        rest = float(np.delete(shares, likeliest).sum())
+        logs = [value.log for value in values if value.log is not None]
+        figures[states.index(likeliest)] = (
+            "1 - " + decimal_text(Value(0.0, log=float(np.logaddexp.reduce(logs))), 2)
+            if logs and not rest
+            else decimal_text(Value(1 - rest, 1 - Fraction(rest)), 3)
+        )
+    return figures

@@ -1,0 +1,230 @@
+"""The inside of a card: bars, a histogram or a table.
+
+A body's size never depends on the findings, so the live page's layout holds still.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bnkit.engine import numbers
+from bnkit.engine.rational import Array
+from bnkit.model.states import States
+from bnkit.views.blocks import Grid, Line
+from bnkit.views.diagram.beliefs import Beliefs, state_figures
+from bnkit.views.diagram.shapes import (
+    AMBER,
+    BLUE,
+    INK,
+    PALE_AMBER,
+    PALE_BLUE,
+    QUIET,
+    RULE,
+    SLATE,
+    TRACK,
+    Box,
+    Label,
+    Path,
+    Point,
+    Shape,
+    Spot,
+    fitted,
+    text_width,
+    wrapped,
+)  # fmt: skip
+from bnkit.views.diagram.subject import Subject
+from bnkit.views.figures import decimal_text
+
+PAD, ROW, NOTE = 10, 19, 14
+_BAR, _FIGURE, _STATE = 84, 46, 170
+MOST_NUMBERS, _MOST_WORDS, _LIKELIEST = 12, 24, 10
+_BINS, _PLOT = 128, 46
+
+
+class Body(NamedTuple):
+    """`draw` takes the card's width, which may be more than this body needs, and the y of the body's top."""
+
+    width: float
+    height: float
+    draw: Callable[[float, float], Iterable[Shape]]
+
+
+def variable_body(subject: Subject, beliefs: Beliefs, node: int, held: int | None) -> Body:
+    variable = subject.network.variables[node]
+    if len(variable.states) > MOST_NUMBERS and (values := _rising(variable.states)) is not None:
+        return _histogram(subject, beliefs, node, held, values)
+    return _bars(subject, beliefs, node, held)
+
+
+def _rising(states: States) -> Array | None:
+    values = None if states.values is None else numbers.floats(states.values)
+    return (
+        values if values is not None and np.isfinite(values).all() and (np.diff(values) > 0).all() else None
+    )
+
+
+def listed_states(shares: Array) -> list[int]:
+    """All of a variable's states or, of many, the likeliest in their order."""
+    if len(shares) <= _MOST_WORDS:
+        return list(range(len(shares)))
+    return sorted(np.argsort(-shares, kind="stable")[:_LIKELIEST].tolist())
+
+
+def names_width(states: States) -> float:
+    return min(_STATE, max(text_width(state, 11.5, True) for state in states[:1000]))
+
+
+def _bars(subject: Subject, beliefs: Beliefs, node: int, held: int | None) -> Body:
+    variable, posterior, choice = (
+        subject.network.variables[node],
+        beliefs.posteriors[node],
+        beliefs.choices.get(node),
+    )
+    shares, prior = posterior.probabilities, beliefs.priors.get(node)
+    states, asked = listed_states(shares), subject.states.get(node, ())
+    figures = state_figures(posterior, states)
+    if choice:
+        figures = [decimal_text(choice.values[variable.states[state]], 3) for state in states]
+    notes = [f"the {len(states)} likeliest of {len(shares):,} states"] if len(states) < len(shares) else []
+    if variable.decision:
+        notes.append(
+            "expected utility" if choice else "how often it is chosen" if held is None else "set by you"
+        )
+    names = names_width(variable.states)
+
+    def draw(width: float, top: float) -> Iterator[Shape]:
+        left = width - PAD - _FIGURE - _BAR
+        for row, (state, figure) in enumerate(zip(states, figures, strict=True)):
+            name, y = variable.states[state], top + ROW * (row + 0.5)
+            best = bool(choice and name in choice.best)
+            strong = state == held or state in asked or best
+            area = Box(3, y - ROW / 2, width - 6, ROW, PALE_AMBER if state == held else PALE_BLUE, radius=3)
+            yield from [area] * strong
+            yield Label(PAD, y, fitted(name, names, 11.5, True), 11.5, bold=strong)
+            if choice:
+                yield from (
+                    (star(left + 8, y), Label(left + 19, y, "best", 10.5, BLUE, bold=True)) if best else ()
+                )
+            else:
+                colour = (
+                    AMBER if state == held else bar_colour(node in subject.asked, not asked or state in asked)
+                )
+                yield from bar(
+                    left, y, _BAR, shares.item(state), colour, None if prior is None else prior.item(state)
+                )
+            yield figure_at(width - PAD, y, figure, _FIGURE - 5 + (_BAR - 50) * bool(choice), strong)
+            yield Spot(area, variable.name, name, figure, state == held)
+        yield from notes_at(notes, width, top + ROW * len(states))
+
+    return Body(2 * PAD + names + 6 + _BAR + _FIGURE, ROW * len(states) + NOTE * len(notes), draw)
+
+
+def bar_colour(variable_asked: bool, state_asked: bool = True) -> str:
+    return BLUE if variable_asked and state_asked else SLATE
+
+
+def bar(x: float, y: float, length: float, share: float, colour: str, prior: float | None) -> Iterator[Shape]:
+    yield Box(x, y - 5, length, 10, TRACK)
+    yield Box(x, y - 5, max(share * length, 0.7 * (share > 0)), 10, colour)
+    if prior is not None:
+        yield Box(x + prior * length - 0.8, y - 7.5, 1.6, 15, INK)
+
+
+def star(x: float, y: float) -> Path:
+    corners = [(6.5 if turn % 2 == 0 else 2.7, turn * math.pi / 5) for turn in range(10)]
+    return Path(
+        [(x + reach * math.sin(angle), y - reach * math.cos(angle)) for reach, angle in corners], BLUE
+    )
+
+
+def figure_at(x: float, y: float, text: str, room: float, bold: bool = False) -> Label:
+    """A long figure is set smaller, never cut."""
+    return Label(x, y, text, 11.5 * min(1, room * 1.1 / text_width(text, 11.5, bold)), INK, "end", bold)
+
+
+def notes_at(notes: Iterable[str], width: float, top: float, colour: str = QUIET) -> Iterator[Label]:
+    for row, note in enumerate(notes):
+        yield Label(PAD, top + NOTE * (row + 0.6), fitted(note, width - 2 * PAD, 9.5), 9.5, colour)
+
+
+def _steps(heights: Array, left: float, right: float, base: float) -> list[Point]:
+    """The top edge of adjoining columns, with no point where it runs on level."""
+    turns = [0, *(np.flatnonzero(np.abs(np.diff(heights)) > 1e-9) + 1).tolist(), len(heights)]
+    step = (right - left) / len(heights)
+    return [
+        (left + step * at, base - heights.item(start))
+        for start, end in pairwise(turns)
+        for at in (start, end)
+    ]
+
+
+def columns(heights: Array, left: float, right: float, base: float, colour: str) -> Path:
+    return Path([(left, base), *_steps(heights, left, right, base), (right, base)], colour)
+
+
+def _histogram(subject: Subject, beliefs: Beliefs, node: int, held: int | None, values: Array) -> Body:
+    variable, shares = subject.network.variables[node], beliefs.posteriors[node].probabilities
+    states, size = variable.states, -(-len(shares) // _BINS)
+    starts = np.arange(0, len(shares), size)
+    bins = np.add.reduceat(shares, starts)
+    prior = np.add.reduceat(beliefs.priors[node], starts) if node in beliefs.priors else None
+    scale = _PLOT / max(bins.max(), 0 if prior is None else prior.max())
+    asked = list(subject.states.get(node, ()))
+    chosen = np.bincount(np.array(asked, int) // size, shares[asked], len(bins))
+    summary = f"mean {decimal_text(float(shares @ values), 4)}" if held is None else f"= {states[held]}"
+    choice = beliefs.choices.get(node)
+
+    def draw(width: float, top: float) -> Iterator[Shape]:
+        left, right, base = PAD, width - PAD, top + 4 + _PLOT
+        step = (right - left) / len(bins)
+        colour = AMBER if held is not None else bar_colour(node in subject.asked, not asked)
+        yield columns(bins * scale, left, right, base, colour)
+        yield from [columns(chosen * scale, left, right, base, BLUE)] if asked and held is None else []
+        yield Path([(left, base), (right, base)], stroke=RULE)
+        if prior is not None:
+            yield Path(_steps(prior * scale, left, right, base), stroke=INK, line=1.1)
+        for x, end, anchor in ((left, states[0], "start"), (right, states[-1], "end")):
+            yield Label(
+                x, base + 10, fitted(end, 50, 9.5), 9.5, QUIET, "start" if anchor == "start" else "end"
+            )
+        middle = f"best: {', '.join(choice.best[:9])}" if choice else summary
+        yield Label(
+            width / 2, base + 10, fitted(middle, width - 110, 11, True), 11, INK, "middle", held is not None
+        )
+        for state in range(len(states)) if size == 1 else ():
+            area = Box(left + step * state, top, step, _PLOT + 4)
+            yield Spot(area, variable.name, states[state], decimal_text(shares.item(state), 3), state == held)
+
+    return Body(210, _PLOT + 22, draw)
+
+
+def table_body(blocks: Iterable[Grid | Line]) -> Body:
+    shapes: list[Shape] = []
+    width, y = 0.0, 6.0
+    for block in blocks:
+        if isinstance(block, Line):
+            for line in wrapped(block.text, 280, 10, most=3):
+                shapes.append(Label(PAD, y + 7.5, line, 10, QUIET if block.tone == "quiet" else INK))
+                width, y = max(width, text_width(line, 10) + 2 * PAD), y + 15
+            continue
+        rows, x = [block.header, *block.rows], float(PAD)
+        for cells, align in zip(zip(*rows, strict=True), block.align, strict=True):
+            texts = [fitted(str(cell), 110, 10) for cell in cells]
+            room = max(text_width(text, 10, row == 0) for row, text in enumerate(texts))
+            for row, text in enumerate(texts):
+                at = y + 15 * (row + 0.5)
+                number = Label(x + room, at, text, 10, INK, "end", row == 0)
+                shapes.append(number if align == ">" else Label(x, at, text, 10, QUIET, bold=row == 0))
+            x += room + 10
+        width, y = max(width, x), y + 15 * len(rows)
+
+    def draw(full: float, top: float) -> Iterator[Shape]:
+        yield Path([(PAD, top + 3), (full - PAD, top + 3)], stroke=RULE, line=0.6)
+        yield from (shape._replace(y=shape.y + top) for shape in shapes if isinstance(shape, Label))
+
+    return Body(width, y, draw)

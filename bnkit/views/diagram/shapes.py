@@ -1,0 +1,120 @@
+"""What a picture is made of. Lengths are in points, and y runs downwards."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from bnkit.views.graphviz_layout import legible
+
+Point = tuple[float, float]
+
+# Blue and amber stay apart for colour-blind readers, and no meaning rests on hue alone.
+INK, QUIET, RULE, TRACK, PAPER = "#1d2733", "#5d6b7a", "#aab4bf", "#edf0f3", "#ffffff"
+BLUE, PALE_BLUE, SLATE = "#0b6cb0", "#dcecf9", "#8ea9c2"
+AMBER, PALE_AMBER = "#e69f00", "#fdf0cf"
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    fill: str = ""
+    stroke: str = ""
+    line: float = 1
+    radius: float = 0
+    dashed: bool = False
+
+
+class Path(NamedTuple):
+    """Straight lines, closed if they are filled; or, if `curved`, a start and three points for each cubic."""
+
+    points: Sequence[Point]
+    fill: str = ""
+    stroke: str = ""
+    line: float = 1
+    curved: bool = False
+    dashed: bool = False
+
+
+class Label(NamedTuple):
+    """One line of text. `y` is its middle."""
+
+    x: float
+    y: float
+    text: str
+    size: float = 12
+    colour: str = INK
+    anchor: Literal["start", "middle", "end"] = "start"
+    bold: bool = False
+
+
+class Spot(NamedTuple):
+    """Where a state can be clicked on the live page. It is not drawn anywhere else."""
+
+    area: Box
+    variable: str
+    state: str
+    figure: str
+    chosen: bool
+
+
+Shape = Box | Path | Label | Spot
+
+
+class Group(NamedTuple):
+    """Shapes that belong together, measured from `at`. `kind` and `title` tell a program what they are."""
+
+    shapes: Sequence[Shape]
+    at: Point = (0, 0)
+    kind: str = ""
+    title: str = ""
+
+
+class Picture(NamedTuple):
+    width: float
+    height: float
+    groups: Sequence[Group]
+    description: str
+
+
+@lru_cache(2**14)
+def text_width(text: str, size: float = 12, bold: bool = False) -> float:
+    """Enough room in any common sans-serif font. No font is consulted, so a layout is the same everywhere."""
+    return sum(map(_ems, legible(text))) * size * (1.13 if bold else 1)
+
+
+def _ems(character: str) -> float:
+    if character in "iljI.,:;|!' ":
+        return 0.31
+    if character in 'tfr()[]/-"':
+        return 0.4
+    if character in "mwMW@%…→∞" or unicodedata.east_asian_width(character) in "WF":
+        return 1.0
+    if unicodedata.combining(character):
+        return 0.0
+    return 0.84 if character in "=<>+≈≤≥≠^&×" else 0.72 if character.isupper() else 0.63
+
+
+def fitted(text: str, width: float, size: float = 12, bold: bool = False) -> str:
+    """The text, less its middle if it is too wide: names that differ tend to do so at one end."""
+    keep = min(len(text), int(width / size * 4))
+    shown = text
+    while keep > 1 and (len(shown) > width or text_width(shown, size, bold) > width):
+        keep -= 1
+        shown = text[: keep - keep // 3] + "…" + text[len(text) - keep // 3 :]
+    return shown
+
+
+def wrapped(text: str, width: float, size: float, bold: bool = False, most: int = 6) -> list[str]:
+    """At most so many lines, of which the last holds the end of the text."""
+    lines: list[str] = []
+    for word in text.split():
+        if lines and (len(lines) == most or text_width(f"{lines[-1]} {word}", size, bold) <= width):
+            lines[-1] += " " + word
+        else:
+            lines.append(word)
+    return [fitted(line, width, size, bold) for line in lines]

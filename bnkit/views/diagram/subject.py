@@ -1,0 +1,150 @@
+"""What a picture is about: the question, its answer, and the part that each variable plays in it.
+
+A node is a variable's number or, counting on from the last variable, a utility's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from bnkit.errors import InvalidQuery
+from bnkit.inference.focus import bearing_on, neighbourhood
+from bnkit.inference.query import answer
+from bnkit.inference.results import Independence, Ranking, Result
+from bnkit.inference.situation import situate
+from bnkit.language.evaluate import Undefined, evaluate, full_grid
+from bnkit.language.names import quoted
+from bnkit.language.questions import Evidence, is_question, read_evidence, read_question, variable_number
+from bnkit.model.expression import Apply, Expression, variables_in
+from bnkit.model.network import Network, Utility, Variable
+from bnkit.model.question import Ask, Condition, Finding, Intervention, Observation, Uncertain
+
+Role = Literal["plain", "asked", "observed", "set", "uncertain", "restricted", "known"]
+_ROLES: dict[type, Role] = {Uncertain: "uncertain", Observation: "observed", Intervention: "set"}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`findings` are those that all the asks share. `states` are the ones asked about, or the likeliest.
+
+    A `steady` subject's cards leave room for any findings, so that they keep their size.
+    """
+
+    network: Network
+    findings: Sequence[Finding]
+    asks: Sequence[Ask]
+    result: Result | None
+    roles: Mapping[int, Role]
+    asked: Collection[int]
+    states: Mapping[int, Collection[int]]
+    steady: bool = False
+
+    @cached_property
+    def held(self) -> dict[int, int]:
+        """The state of each variable that is observed or set."""
+        return {
+            one.variable: one.state for one in self.findings if isinstance(one, Observation | Intervention)
+        }
+
+    @property
+    def path(self) -> list[int]:
+        """The open path that makes two variables dependent."""
+        names = self.result.path[::2] if isinstance(self.result, Independence) else ()
+        return [self.network.index[name] for name in names]
+
+
+def nodes_of(network: Network) -> list[int]:
+    first = len(network.variables)
+    return [*network.index.values(), *range(first, first + len(network.utilities))]
+
+
+def node_at(network: Network, node: int) -> Variable | Utility:
+    count = len(network.variables)
+    return network.variables[node] if node < count else network.utilities[node - count]
+
+
+def subject_of(
+    network: Network, about: Evidence, evidence: Evidence, exact: bool | None = None, engine: str = "bnkit"
+) -> Subject:
+    """`about` is a question, or more evidence."""
+    if not (isinstance(about, str) and about and is_question(network, about)):
+        findings = read_evidence(network, [about, evidence])
+        return Subject(network, findings, (), None, _finding_roles(findings), (), {})
+    question = read_question(network, about, read_evidence(network, evidence))
+    result, asks = answer(network, question, exact=exact, engine=engine), question.asks
+    shared = set.intersection(*({finding.text for finding in ask.findings} for ask in asks))
+    findings = tuple(finding for finding in asks[0].findings if finding.text in shared)
+    compared = [finding for ask in asks for finding in ask.findings if finding.text not in shared]
+    asked = {*_finding_roles(compared), *(node for ask in asks for node in _targets(network, ask))}
+    states = dict(
+        pair for ask in asks if ask.kind in ("P", "odds") for pair in _singled(network, ask.targets[0])
+    )
+    if isinstance(result, Ranking):
+        likeliest = {network.index[name]: state for name, state in result.best.items()}
+        states = {
+            node: {network.variables[node].states.find(state) or 0} for node, state in likeliest.items()
+        }
+        asked.update(likeliest)
+    roles = _finding_roles(findings)
+    roles.update((node, "known") for node in asks[0].known)
+    roles.update({node: "asked" for node in asked if roles.get(node, "restricted") == "restricted"})
+    return Subject(network, findings, asks, result, roles, asked, states)
+
+
+def _finding_roles(findings: Sequence[Finding]) -> dict[int, Role]:
+    """Of several findings on one variable, the firmest gives it its role."""
+    conditions = [one.condition for one in findings if isinstance(one, Condition)]
+    roles: dict[int, Role] = dict.fromkeys(variables_in(*conditions), "restricted")
+    for kind, role in _ROLES.items():
+        roles |= {
+            one.variable: role for one in findings if type(one) is kind and not isinstance(one, Condition)
+        }
+    return roles
+
+
+def _targets(network: Network, ask: Ask) -> Iterator[int]:
+    utilities = {quoted(one.name): node for node, one in enumerate(network.utilities, len(network.variables))}
+    for target in ask.targets:
+        yield from [utilities[target.text]] if target.text in utilities else variables_in(target)
+
+
+def _singled(network: Network, condition: Expression) -> Iterator[tuple[int, Collection[int]]]:
+    """The states that a condition asks for, wherever a part of it speaks of one variable alone."""
+    scope = variables_in(condition)
+    if len(scope) == 1:
+        grid = full_grid(scope, lambda variable: network.variables[variable].states)
+        with suppress(Undefined):
+            holds = np.broadcast_to(evaluate(condition, grid), grid.shape)
+            yield scope[0], set(np.flatnonzero(holds).tolist())
+    elif isinstance(condition, Apply) and condition.operator == "and":
+        for part in condition.arguments:
+            yield from _singled(network, part)
+
+
+def in_focus(subject: Subject, relevant: bool, around: Sequence[str], steps: int) -> list[int]:
+    """The nodes to draw: all of them, or those that either option asks for."""
+    network, everything = subject.network, nodes_of(subject.network)
+    if not relevant and not around:
+        return everything
+    centres = [variable_number(network, name) for name in around]
+    chosen = neighbourhood(network, centres, steps)
+    inner = neighbourhood(network, centres, steps - 1) if steps else set()
+    utilities = everything[len(network.index) :]
+    chosen.update(node for node in utilities if inner.intersection(node_at(network, node).parents))
+    if relevant and not subject.asks:
+        raise InvalidQuery("--relevant needs a question", fix="Ask one, or use --around VARIABLE.")
+    for ask in subject.asks if relevant else ():
+        situation = situate(network, ask.findings)
+        goals = [*_targets(network, ask), *(utilities if ask.kind == "best" else ()), *subject.path]
+        targets = [
+            one for goal in goals for one in (node_at(network, goal).parents if goal in utilities else [goal])
+        ]
+        bearing = bearing_on(situation.network, targets, {*situation.evidence, *ask.known})
+        chosen.update(goals, bearing, subject.asked)
+    return [node for node in everything if node in chosen]

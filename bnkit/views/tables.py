@@ -1,0 +1,91 @@
+"""A variable's or a utility's table, for a reader: its numbers if they fit, and otherwise its rule as written."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
+
+from bnkit.engine import numbers
+from bnkit.formats.full_tables import full_table
+from bnkit.inference.results import Value, values_of
+from bnkit.language.evaluate import evaluate, full_grid
+from bnkit.language.keys import key_text
+from bnkit.model import scenario
+from bnkit.model.network import Network, Utility, Variable
+from bnkit.views.blocks import Grid, Line
+from bnkit.views.figures import decimal_text, fraction_of
+
+
+def table_blocks(
+    network: Network, instances: Sequence[Variable | Utility], most_rows: int, most_columns: int
+) -> Iterator[Grid | Line]:
+    """`instances` is one variable or utility, or several of one repeat."""
+    first = instances[0]
+    definitions = list({id(one.definition): one.definition for one in instances if one.definition}.values())
+    rule = definitions[0].rule
+    if rule is None:
+        return
+    rows = math.prod(len(network.variables[parent].states) for parent in first.parents)
+    columns = len(first.states) if isinstance(first, Variable) else 1
+    fits = rows <= most_rows and columns <= most_columns
+    if len(instances) == 1 and (fits or isinstance(rule, scenario.Dense)):
+        yield _numbers(network, first, most_rows, most_columns)
+        if not fits:
+            yield Line(f"The first cells of a table of {rows:,} × {columns:,}.", "quiet")
+        return
+    for definition in definitions[:most_rows]:
+        if len(instances) > 1:
+            yield Line(definition.name, "quiet")
+        written = list(_as_written(definition.rule))
+        yield from map(Line, written[:most_rows])
+        if len(written) > most_rows:
+            yield Line(f"and {len(written) - most_rows:,} more rows", "quiet")
+    if len(definitions) > most_rows:
+        yield Line(f"and {len(definitions) - most_rows:,} more tables", "quiet")
+
+
+def _numbers(network: Network, one: Variable | Utility, most_rows: int, most_columns: int) -> Grid:
+    parents = [network.variables[parent] for parent in one.parents]
+    if isinstance(one, Variable):
+        cells, states = (
+            full_table(network, network.index[one.name], exact=True).numbers,
+            one.states[:most_columns],
+        )
+    else:
+        grid = full_grid(one.parents, lambda variable: network.variables[variable].states)
+        cells, states = numbers.spread(evaluate(one.formula, grid), grid.shape), ("utility",)
+    width = len(one.states) if isinstance(one, Variable) else 1
+    whole = numbers.spread(cells, cells.shape).moved(
+        lambda part: part.reshape(-1, width if part.size > 1 else 1)
+    )
+    texts = iter(map(_cell, values_of(numbers.pick(whole, (slice(most_rows), slice(most_columns))))))
+    keys = islice(product(*(parent.states[:most_rows] for parent in parents)), most_rows)
+    rows = [(*key, *islice(texts, len(states))) for key in keys]
+    return Grid(rows, (*(parent.name for parent in parents), *states), "<" * len(parents) + ">" * len(states))
+
+
+def _cell(value: Value) -> str:
+    """A third is 1/3, but a fifth is 0.2."""
+    recurs = value.exact is not None and value.exact.denominator < 100 and 10**6 % value.exact.denominator
+    return fraction_of(value) if recurs else decimal_text(value, 6 if abs(value.value) >= 1 else 4)
+
+
+def _as_written(rule: scenario.Rule | None) -> Iterator[str]:
+    if isinstance(rule, scenario.Value | scenario.Weight):
+        yield f"{type(rule).__name__.lower()}: {rule.formula}"
+    elif isinstance(rule, scenario.OneRow):
+        yield _row(rule.row)
+    elif isinstance(rule, scenario.KeyedRows):
+        yield from (f"{key_text(key)}: {_row(row)}" for key, row in rule.rows)
+    elif isinstance(rule, scenario.Noisy):
+        yield "noisy_max" if rule.graded else "noisy_or"
+        yield from (f"{cause}: {_row(row)}" for cause, row in rule.causes)
+    elif isinstance(rule, scenario.Dense):
+        yield f"a table of {rule.cells.size:,} numbers"
+
+
+def _row(row: scenario.Row) -> str:
+    if isinstance(row, dict):
+        return "{" + ", ".join(f"{state}: {cell}" for state, cell in row.items()) + "}"
+    return row if isinstance(row, str) else f"[{', '.join(row)}]"
