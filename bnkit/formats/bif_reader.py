@@ -12,6 +12,7 @@ import numpy as np
 from bnkit.engine.rational import Array
 from bnkit.errors import InvalidNetwork, nearest
 from bnkit.formats.draft import Draft, count_of, doubles, fault, unsupported, without_comments
+from bnkit.formats.spellings import KEY
 from bnkit.model.scenario import Dense, Scenario
 from bnkit.model.text import Source, part_of
 
@@ -35,7 +36,7 @@ _STATEMENT = re.compile(
 )
 _ROW = re.compile(rf'\(((?:{_STRING}|[^;"])*)\)([^;()]*+)(?:;\s*+|\Z)')
 _WORD = re.compile(r'"([^"]*)"|([^\s,|"]+)')
-_DESCRIPTION = re.compile(r'\s*"?(?:label|description)\b\s*=?\s*"?(.*?)"?\s*', re.DOTALL)
+_KEY_AND_VALUE = re.compile(r'\s*"?(\w*)\s*=?\s*"?(.*)', re.DOTALL)
 _ALLOWED = {
     "network": ("property",),
     "variable": ("property", "states", "type"),
@@ -51,10 +52,9 @@ class _Block(NamedTuple):
     def all(self, kind: str) -> list[re.Match[str]]:
         return [one for one in self.statements if one.lastgroup == kind]
 
-    @property
-    def description(self) -> str:
-        found = (_DESCRIPTION.fullmatch(one["property"].strip()) for one in self.all("property"))
-        return "\n".join(match[1] for match in found if match)
+    def properties(self) -> dict[str, str]:
+        found = (_KEY_AND_VALUE.match(one["property"]) for one in self.all("property"))
+        return {match[1].lower(): match[2].strip().removesuffix('"') for match in found if match}
 
 
 def read(source: Source) -> Scenario:
@@ -63,7 +63,7 @@ def read(source: Source) -> Scenario:
     title = description = ""
     for block in blocks:
         if block.keyword == "network":
-            title, description = block.head.strip('"'), block.description
+            title, description = block.head.strip('"'), block.properties().get("description", "")
         elif block.keyword == "variable":
             _variable(draft, block)
     for block in blocks:
@@ -84,15 +84,11 @@ def _blocks(draft: Draft) -> Iterator[_Block]:
             block.statements.append(statement)
             at = statement.end()
         if not statement or not statement["end"]:
-            raise draft.unexpected(_next_word(content, at), f"the rest of this {block.keyword} block")
+            raise draft.unexpected(content, at, f"the rest of this {block.keyword} block")
         at = statement.end()
         yield block
     if content[at:].replace(";", "").strip():
-        raise draft.unexpected(_next_word(content, at), "a whole network, variable or probability block")
-
-
-def _next_word(content: str, at: int) -> int:
-    return len(content) - len(content[at:].lstrip("; \t\r\n"))
+        raise draft.unexpected(content, at, "a whole network, variable or probability block")
 
 
 def _names(text: str, count: int | None = None) -> list[str]:
@@ -111,7 +107,9 @@ def _variable(draft: Draft, block: _Block) -> None:
     states = _names(types[0]["states"], count)
     if len(states) != count:
         raise fault(f"{name}: lists {len(states)} state(s), not {count}", place)
-    draft.declare(name, states, description=block.description if len(block.statements) > 1 else "")
+    properties = block.properties()
+    draft.declare(name, states, "chance", properties.get("label", ""), properties.get("description", ""))
+    draft.spellings[name] = properties.get(KEY, "")
 
 
 def _family(draft: Draft, head: str) -> list[str]:
@@ -125,9 +123,12 @@ def _family(draft: Draft, head: str) -> list[str]:
 def _probability(draft: Draft, block: _Block) -> None:
     child, *parents = _family(draft, block.head)
     name = part_of(block.head, child)
+    if function := block.properties().get("function"):
+        fix = "Its rows may include the leak or leave it out, and BIF does not say which. Save it with full tables."
+        raise fault(f"{name}: is a noisy gate (function {function}), which has two readings", name, fix)
     shape = draft.shape(name, parents)
     tables, defaults = block.all("table"), block.all("default")
-    runs = [draft.text(one["rows"], one.start("rows")) for one in block.all("rows")]
+    runs = block.all("rows")
     if len(tables) + bool(runs) > 1 or len(defaults) > 1:
         raise fault(f"{name}: has a second table", name)
     if tables:
@@ -137,7 +138,8 @@ def _probability(draft: Draft, block: _Block) -> None:
     cells = np.full(shape, np.nan)
     if defaults:
         cells[...] = draft.cells(name, _numbers(defaults[0]["default"]), shape[-1:])
-    cells[keys] = rows if parents or runs else cells
+    if runs:
+        cells[keys] = rows if parents else rows[0]
     if np.isnan(cells).any():
         gap = np.argwhere(np.isnan(cells))[0].tolist()
         raise fault(
@@ -151,10 +153,10 @@ def _numbers(text: str) -> list[str]:
 
 
 def _plain_rows(
-    runs: Sequence[str], states: Sequence[Sequence[str]], width: int
+    runs: Sequence[re.Match[str]], states: Sequence[Sequence[str]], width: int
 ) -> tuple[tuple[Array, ...], Array] | None:
     """The short way: all the rows split at once, and read by columns. All doubt is left to `_any_rows`."""
-    text, keyed = "".join(runs), len(states)
+    text, keyed = "".join(run["rows"] for run in runs), len(states)
     words = _numbers(text.replace("(", " ").replace(")", " ) ").replace(";", " ; "))
     count, step = text.count("("), keyed + width + 2
     if (
@@ -178,14 +180,14 @@ def _plain_rows(
 
 
 def _any_rows(
-    draft: Draft, name: str, runs: Sequence[str], states: Sequence[Sequence[str]], width: int
+    draft: Draft, name: str, runs: Sequence[re.Match[str]], states: Sequence[Sequence[str]], width: int
 ) -> tuple[tuple[Array, ...], Array]:
     positions = [{state: position for position, state in enumerate(own)} for own in states]
     rows: dict[tuple[int, ...], Array] = {}
     for run in runs:
-        at, start = 0, run.mark.at
-        while at < len(run):
-            row, place = _ROW.match(run, at), draft.text(name, start + at)
+        at, end = run.span("rows")
+        while at < end:
+            row, place = _ROW.match(run.string, at, end), draft.text(name, at)
             labels = _names(row[1], len(states) or None) if row else []
             if not row or len(labels) != len(states):
                 raise fault(

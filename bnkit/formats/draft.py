@@ -9,27 +9,33 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from bnkit import limits
 from bnkit.engine.rational import Array
 from bnkit.errors import Error, InvalidNetwork, Location, nearest
+from bnkit.formats.spellings import restored
 from bnkit.language.declarations import literal_name
 from bnkit.language.evaluate import require_table
 from bnkit.language.faults import blaming
 from bnkit.model.literals import UNSIGNED
-from bnkit.model.scenario import Definition, Dense, Kind, Rule, Scenario
+from bnkit.model.scenario import Definition, Dense, Kind, Noisy, Rule, Scenario
 from bnkit.model.text import Source, locate, part_of, placed
 
 UNDECODED = re.compile("[\udc80-\udcff]")
 _NUMBER = re.compile(rf"[-+]?{UNSIGNED}")
 _NOT_ZERO = re.compile(r"[-+0.]*[1-9]")
+_LONG_EXPONENT = re.compile(r"-[0-9]{3}")
+# Sums of numbers below this cannot overflow.
+_LARGEST = 1e300
 _COUNT = re.compile(r"[0-9]{1,18}")
 
 
-class _Offset(NamedTuple):
+class _Place(NamedTuple):
     """A mark whose line is worked out only if an error asks for it."""
 
     draft: Draft
@@ -37,11 +43,11 @@ class _Offset(NamedTuple):
 
     @property
     def line(self) -> int:
-        return bisect_right(self.draft.line_starts, self.at) - 1
+        return self.draft.line_and_column(self.at)[0]
 
     @property
     def column(self) -> int:
-        return self.at - self.draft.line_starts[self.line]
+        return self.draft.line_and_column(self.at)[1]
 
 
 def fault(problem: str, place: object, fix: str = "") -> Error:
@@ -66,19 +72,18 @@ def count_of(word: str, place: object) -> int:
 
 def doubles(words: Sequence[str], name: str, place: object) -> Array:
     """The words as numbers. Python's `float` also takes nan, 1_0 and 1e-999, so a doubt gets a second look."""
-    joined = "".join(words)
-    try:
+    joined = " ".join(words)
+    with suppress(ValueError):
         values = np.fromiter(map(float, words), float, len(words))
-        if joined.isascii() and not any(sign in joined for sign in "_nNeE"):
+        plain = joined.isascii() and "_" not in joined and values.size and np.abs(values).max() < _LARGEST
+        if plain and not _LONG_EXPONENT.search(joined):
             return values
-    except ValueError:
-        values = np.zeros(len(words))
     for word in dict.fromkeys(words):
         if not _NUMBER.fullmatch(word):
-            raise fault(f"{name}: '{word[:40]}' stands where a number should be", place)
-        if math.isinf(float(word)) or (not float(word) and _NOT_ZERO.match(word)):
-            raise fault(f"{name}: {word[:40]} is beyond the range of a double", place)
-    return values
+            raise fault(f"{name}: '{prose(word[:40])}' stands where a number should be", place)
+        if abs(float(word)) >= _LARGEST or (not float(word) and _NOT_ZERO.match(word)):
+            raise fault(f"{name}: {word[:40]} is too large or too small to hold", place)
+    return np.array(list(map(float, words)))
 
 
 class Draft:
@@ -89,24 +94,34 @@ class Draft:
         self.content = source.content
         self.nodes: dict[str, Definition] = {}
         self.notes: list[str] = []
+        self.spellings: dict[str, str] = {}
+        self._labels: dict[str, str] = {}
         self._defined: set[str] = set()
 
     @cached_property
-    def line_starts(self) -> list[int]:
+    def _line_starts(self) -> list[int]:
         return [0, *(end.end() for end in re.finditer(r"\r\n|\r|\n", self.content))]
 
-    def text(self, value: str, at: int) -> str:
-        """The value, placed at an offset in the file."""
-        return placed(value, self.source, _Offset(self, at))
+    def line_and_column(self, at: int) -> tuple[int, int]:
+        """Both from 0. Places are offsets in the text, unless a reader counts them in some other way."""
+        line = bisect_right(self._line_starts, at) - 1
+        return line, at - self._line_starts[line]
 
-    def unexpected(self, at: int, wanted: str) -> Error:
-        rest = self.content[at:].lstrip()
-        if not rest:
+    def text(self, value: str, at: int) -> str:
+        return placed(value, self.source, _Place(self, at))
+
+    def unexpected(self, bare: str, at: int, wanted: str) -> Error:
+        """`bare` is the content without its comments, which could be read as far as `at`."""
+        rest = bare[at:].lstrip("; \t\r\n")
+        if "}" not in rest and "\n" not in rest.rstrip():
             end = self.text("", len(self.content.rstrip()))
             return fault(f"the file ends where {wanted} should be", end, "It may have been cut off.")
-        return fault(f"expected {wanted} here", self.text("", len(self.content) - len(rest)))
+        fix = "" if "}" in rest else "The file may have been cut off."
+        return fault(f"expected {wanted} here", self.text("", len(bare) - len(rest)), fix)
 
-    def declare(self, name: str, states: Sequence[str], kind: Kind = "chance", description: str = "") -> None:
+    def declare(
+        self, name: str, states: Sequence[str], kind: Kind = "chance", label: str = "", comment: str = ""
+    ) -> None:
         if UNDECODED.search(name + "".join(states)):
             problem = f"{prose(name)}: its name or a state holds a byte that is not UTF-8"
             raise fault(problem, name, "Save the file as UTF-8.")
@@ -117,7 +132,7 @@ class Draft:
         if not states and kind != "utility":
             raise fault(f"{name}: has no states", name)
         own = None if kind == "utility" else tuple(states)
-        self.nodes[name] = Definition(name, kind, own, description=description and prose(description))
+        self.nodes[name], self._labels[name] = Definition(name, kind, own, description=comment), label
 
     def node(self, name: str, place: object) -> Definition:
         if name not in self.nodes:
@@ -134,8 +149,9 @@ class Draft:
         """The axes of a node's table: each parent's, then its own unless it is a utility."""
         own = self.node(name, name).states
         shape = [len(self.states(parent, name)) for parent in parents] + ([] if own is None else [len(own)])
-        with blaming(name, []):
-            require_table(shape)
+        if len(shape) > 9 or math.prod(shape) > limits.TABLE_CELLS:
+            with blaming(name, []):
+                require_table(shape)
         return shape
 
     def cells(self, name: str, words: Sequence[str], shape: Sequence[int], place: object = None) -> Array:
@@ -152,7 +168,6 @@ class Draft:
         if len(set(parents)) < len(parents):
             raise fault(f"{name}: a parent is listed twice", name)
         if kind == "decision":
-            self.shape(name, ())
             for parent in parents:
                 self.states(parent, name)
         self._defined.add(name)
@@ -179,14 +194,21 @@ class Draft:
         chosen = np.array([positions[outcome] for outcome in outcomes]).reshape(*shape[:-1], 1)
         self.define(name, parents, Dense((chosen == np.arange(len(states))).astype(float)))
 
+    def undefined(self) -> list[str]:
+        return [name for name in self.nodes if name not in self._defined]
+
     def scenario(self, title: str = "", description: str = "") -> Scenario:
         if not self.nodes:
             raise InvalidNetwork("there is no network in this file", Location(self.source.name, 1))
-        for name, node in self.nodes.items():
-            if node.rule is None and node.kind != "decision":
+        for name in self.undefined():
+            if self.nodes[name].kind != "decision":
                 raise fault(f"{name}: has no table", name, "The file may have been cut off.")
+        nodes = list(self.nodes.values())
+        # A gate's causes are text that names its parents, so beside one the stand-ins have to stay.
+        if any(self.spellings.values()) and not any(isinstance(node.rule, Noisy) for node in nodes):
+            nodes = restored(nodes, self.spellings)
         return Scenario(
-            tuple(map(_taken_literally, self.nodes.values())),
+            tuple(map(_finished, nodes, self._labels.values())),
             title="" if title.casefold() == "unknown" else prose(title),
             description=prose(description),
             file=self.source.name,
@@ -194,13 +216,14 @@ class Draft:
         )
 
 
-def _taken_literally(node: Definition) -> Definition:
-    """Beside a `Dense` table a name is never a repeat. Any other needs quotes if it looks like one."""
-    return (
-        node
-        if isinstance(node.rule, Dense)
-        else node._replace(name=part_of(node.name, literal_name(node.name)))
-    )
+def _finished(node: Definition, label: str) -> Definition:
+    if label or node.description:
+        parts = [part for part in (label, node.description) if part.split() != node.name.split()]
+        node = node._replace(description=prose(*parts))
+    # Beside a `Dense` table a name is never a repeat. Any other needs quotes if it looks like one.
+    if isinstance(node.rule, Dense):
+        return node
+    return node._replace(name=part_of(node.name, literal_name(node.name)))
 
 
 def without_comments(content: str, comment_or_string: re.Pattern[str]) -> str:

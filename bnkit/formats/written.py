@@ -1,11 +1,19 @@
-"""What every writer hands back, and how it spells a number."""
+"""What every writer hands back, and how numbers are spelt."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
+
+from bnkit import limits
+from bnkit.engine.rational import Array
+from bnkit.language.sums import SLACK, rounding_explains
+from bnkit.model.literals import number_text
+
+_MOST_CELLS = 10_000_000
 
 
 class Written(NamedTuple):
@@ -20,3 +28,21 @@ def decimal(value: float) -> str:
     if 1e-9 <= abs(value) < 1e-4:
         return np.format_float_positional(value)
     return repr(value + 0.0).removesuffix(".0")
+
+
+def require_cells(count: int) -> None:
+    limits.require(count, _MOST_CELLS, "numbers in one file", "A scenario file keeps formulas as they are.")
+
+
+def rounded_only(cells: Sequence[str], slack: float) -> bool:
+    return rounding_explains(abs(sum(map(Fraction, cells), Fraction(-1))), cells, slack)
+
+
+def scenario_rows(rows: Array) -> Iterator[tuple[str, ...]]:
+    """Each row as it came, unless it is further from 1 than a scenario allows: then as exact shares."""
+    for row, doubtful in zip(rows.tolist(), np.abs(rows.sum(-1) - 1) > SLACK * 0.49, strict=True):
+        cells = tuple(map(decimal, row))
+        if doubtful and not rounded_only(cells, SLACK):
+            total = sum(map(Fraction, cells))
+            cells = tuple(number_text(Fraction(cell) / total) for cell in cells)
+        yield cells

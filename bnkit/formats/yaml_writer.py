@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from fractions import Fraction
 from itertools import chain, product
 from typing import Any
 
-import numpy as np
 import yaml
 
 from bnkit.engine.rational import Array
-from bnkit.formats.written import Written, decimal
+from bnkit.formats.written import Written, decimal, require_cells, scenario_rows
 from bnkit.language.declarations import literal_name
-from bnkit.language.sums import SLACK, rounding_explains
-from bnkit.model.literals import number_text
 from bnkit.model.network import Network
 from bnkit.model.scenario import Definition, Dense, KeyedRows, Noisy, OneRow, Row, StoredQuery, Value, Weight
 
@@ -31,6 +27,7 @@ class _Inline(dict[str, str]):
 
 def write(network: Network) -> Written:
     scenario = network.scenario
+    require_cells(sum(one.rule.cells.size for one in scenario.definitions if isinstance(one.rule, Dense)))
     sections: dict[str, Any] = {
         "parameters": {**scenario.parameters, **network.settings},
         **_definitions(network),
@@ -95,7 +92,7 @@ def _keyed(definition: Definition, cells: Array, parents: Sequence[Sequence[str]
     if states is None:
         rows = list(map(decimal, cells.ravel().tolist()))
     else:
-        rows = [_sparse(row, states) for row in _probabilities(cells.reshape(-1, len(states)))]
+        rows = [_sparse(row, states) for row in scenario_rows(cells.reshape(-1, len(states)))]
         if len(states) == 1 and ".." in states[0]:
             # As a list, this would be taken for a mistyped range. The rows name it instead.
             definition, rows = definition._replace(states=None), [{states[0]: "1"}] * len(rows)
@@ -109,15 +106,6 @@ def _keyed(definition: Definition, cells: Array, parents: Sequence[Sequence[str]
 
 def _key_part(state: str) -> str:
     return '"' + state.replace('"', '""') + '"' if _NEEDS_INNER_QUOTES.search(state) else state
-
-
-def _probabilities(rows: Array) -> Iterator[tuple[str, ...]]:
-    """Each row as it came, unless it is further from 1 than a scenario allows: then as exact shares."""
-    for row, doubtful in zip(rows.tolist(), np.abs(rows.sum(-1) - 1) > SLACK * 0.99, strict=True):
-        cells = tuple(map(decimal, row))
-        if doubtful and not rounding_explains(abs((total := sum(map(Fraction, cells))) - 1), cells, SLACK):
-            cells = tuple(number_text(Fraction(cell) / total) for cell in cells)
-        yield cells
 
 
 def _sparse(row: tuple[str, ...], states: Sequence[str]) -> Row:

@@ -1,0 +1,76 @@
+"""The syntax that Hugin's NET and Netica's DNE share: nested blocks, `head { field = value; }`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from bnkit import limits
+from bnkit.formats.draft import Draft, fault, without_comments
+
+STRING = r'"(?:[^"\\]++|\\.)*+"'
+# Outside Hugin's expressions, a second `=` means that a semicolon is missing.
+_STATEMENT = re.compile(
+    rf"""[\s;]*+(?:
+        (?P<end>\}})
+      | (?P<field>(?P<expression>model_data)|[^\s=;{{}}"]++)\s*+=\s*+
+        (?P<value>(?:[^"=;{{}}]++|{STRING}|(?(expression)=|(?!)))*+)(?:;|(?=\}})|(?P<nested>\{{))
+      | (?P<head>\w[^"=;{{}}]*+)\{{
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+_ITEM = re.compile(rf'{STRING}|[^\s,()"]+', re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:[\r\n]\s*|(.))")
+_ESCAPED = {None: "", "n": "\n", "r": "", "t": "\t", '"': '"', "\\": "\\"}
+_PUNCTUATION = str.maketrans("(),", "   ")
+
+
+class Block(NamedTuple):
+    """`head` is placed text. The fields' names are in lower case."""
+
+    head: str
+    fields: dict[str, str]
+    blocks: list[Block]
+
+    def items(self, field: str) -> list[str]:
+        """The words and strings of a value, in order. Brackets and commas only decorate them."""
+        value = self.fields.get(field, "")
+        if '"' not in value:
+            return value.translate(_PUNCTUATION).split()
+        return [_unescaped(item[1:-1]) if item[0] == '"' else item for item in _ITEM.findall(value)]
+
+    def text(self, field: str) -> str:
+        return " ".join(self.items(field)) if field in self.fields else ""
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda match: _ESCAPED.get(match[1], match[0]), text) if "\\" in text else text
+
+
+def read_blocks(draft: Draft, comment: str, used: Collection[str]) -> list[Block]:
+    """`comment` is the pattern of one. A block may hold each of the fields that are `used` only once."""
+    content = without_comments(draft.content, re.compile(f"({STRING})|{comment}", re.DOTALL))
+    open_ones, at = [Block("", {}, [])], 0
+    while statement := _STATEMENT.match(content, at):
+        kind, block = statement.lastgroup, open_ones[-1]
+        if len(open_ones) == 1 and kind != "head":
+            break
+        if kind == "end":
+            open_ones.pop()
+        elif kind == "value":
+            field = statement["field"].lower()
+            if field in block.fields and field in used:
+                raise fault(f"{block.head}: has '{field}' twice", draft.text("", statement.start("field")))
+            block.fields[field] = statement["value"]
+        else:
+            part = "head" if kind == "head" else "field"
+            block.blocks.append(Block(draft.text(statement[part].rstrip(), statement.start(part)), {}, []))
+            open_ones.append(block.blocks[-1])
+            limits.require(len(open_ones), limits.NESTING, "blocks inside each other")
+        at = statement.end()
+    if len(open_ones) > 1:
+        raise draft.unexpected(content, at, "'field = value;' or '}'")
+    if content[at:].replace(";", "").strip():
+        raise draft.unexpected(content, at, "a block such as 'node NAME { … }'")
+    return open_ones[0].blocks

@@ -1,0 +1,159 @@
+"""Netica's DNET-1 text format."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from itertools import pairwise
+
+import numpy as np
+
+from bnkit import limits
+from bnkit.errors import listing
+from bnkit.formats.braces import Block, read_blocks
+from bnkit.formats.draft import Draft, count_of, doubles, fault, unsupported
+from bnkit.model.scenario import Dense, Kind, Scenario
+from bnkit.model.text import Source, part_of
+
+_KINDS: dict[str, Kind] = {"NATURE": "chance", "DECISION": "decision", "UTILITY": "utility"}
+_NODE = re.compile(r"(define\s+)?(?:node|param)\s+([^\s()]+)\s*(?:\(([^()]*)\))?")
+_MODEL = ("kind", "discrete", "states", "numstates", "levels", "parents", "probs", "functable", "delays")
+_TABLES = {"probs", "functable"}
+
+
+def read(source: Source) -> Scenario:
+    draft = Draft(source)
+    blocks = read_blocks(draft, r"//[^\r\n]*|/\*.*?(?:\*/|\Z)", _MODEL)
+    nets = [block for block in blocks if block.head.split()[0] in ("bnet", "dnet")]
+    if len(nets) != 1:
+        raise fault(
+            f"expected one 'bnet' block, not {len(nets)}", nets[-1].head if nets else draft.text("", 0)
+        )
+    nodes = {}
+    for node in _nodes([*blocks, *nets[0].blocks]):
+        kind = node.text("kind").upper() or "NATURE"
+        if kind == "DISCONNECTED":
+            problem = f"{node.head}: is a disconnected link, so this is only a fragment of a network"
+            raise fault(problem, node.head, "Join it to its network in Netica, and save that.")
+        if kind in _KINDS:
+            states = () if kind == "UTILITY" else _states(node)
+            draft.declare(node.head, states, _KINDS[kind], node.text("title"), node.text("comment"))
+            nodes[node.head] = node
+        elif kind not in ("CONSTANT", "ASSUME"):
+            raise unsupported(f"{node.head}: is of the kind {kind}", node.head)
+    for node in nodes.values():
+        _table(draft, node)
+    if even := [
+        name for name, node in nodes.items() if draft.nodes[name].rule and not _TABLES & set(node.fields)
+    ]:
+        draft.notes.append(f"a root with no table is uniform, as in Netica: see {listing(even)}")
+    if seen := [name for name, node in nodes.items() if {"evidence", "likelihood"} & set(node.fields)]:
+        draft.notes.append(f"the findings that were saved for {listing(seen)} are not applied")
+    return draft.scenario(nets[0].text("title") or nets[0].head.split()[-1], nets[0].text("comment"))
+
+
+def _nodes(blocks: Sequence[Block]) -> list[Block]:
+    """Each node with its name as its head, and with the fields that it inherits from `define node` classes."""
+    classes: dict[str, Block] = {}
+    nodes = []
+    for block in blocks:
+        if head := _NODE.fullmatch(block.head):
+            name = part_of(block.head, head[2])
+            if any(_NODE.fullmatch(inner.head) for inner in block.blocks):
+                raise fault(f"{name}: holds another node", name, "A '}' may be missing.")
+            node = Block(name, _inherited(block, (head[3] or "").replace(",", " ").split(), classes), [])
+            if head[1]:
+                classes[name] = node
+            else:
+                nodes.append(node)
+        elif "kind" in block.fields or _TABLES & set(block.fields):
+            raise fault("expected 'node NAME' here", block.head)
+    return nodes
+
+
+def _inherited(block: Block, bases: Sequence[str], classes: Mapping[str, Block]) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for base in bases:
+        if base not in classes:
+            raise fault(f"there is no class '{base}' above this node", block.head)
+        for field, value in classes[base].fields.items():
+            if fields.setdefault(field, value) != value and field in _MODEL and field not in block.fields:
+                raise unsupported(f"{block.head}: inherits two values of '{field}'", block.head)
+    return fields | block.fields
+
+
+def _continuous(node: Block) -> bool:
+    return node.text("discrete").upper() == "FALSE"
+
+
+def _states(node: Block) -> Sequence[str]:
+    """Where states have no names, their titles, intervals, levels or positions stand in."""
+    levels, titles = node.items("levels"), node.items("statetitles")
+    if _continuous(node):
+        if not levels:
+            raise unsupported(f"{node.head}: is a continuous node with no intervals", node.head)
+        levels = [low if low == high else f"{low} to {high}" for low, high in pairwise(levels)]
+    named = (
+        node.items("states") or (titles if all(titles) and len(set(titles)) == len(titles) else []) or levels
+    )
+    if named or "numstates" not in node.fields:
+        return named
+    count = count_of(node.text("numstates"), node.head)
+    limits.require(count, limits.STATES, "states")
+    return list(map(str, range(count)))
+
+
+def _table(draft: Draft, node: Block) -> None:
+    name, parents = node.head, node.items("parents")
+    kind = draft.nodes[name].kind
+    if any(delay.strip("0.") for delay in node.items("delays")):
+        raise unsupported(f"{name}: has a temporal link (delays)", name)
+    if kind == "decision":
+        # Its table is a policy that Netica found, and no part of the problem.
+        draft.define(name, parents, None)
+    elif "probs" in node.fields and kind == "chance":
+        draft.table(name, parents, _whole_rows(node, draft.shape(name, parents)))
+    elif "functable" in node.fields and kind == "utility":
+        draft.table(name, parents, node.items("functable"))
+    elif "functable" in node.fields:
+        outcomes, states = node.items("functable"), draft.states(name, name)
+        meant = {word: _outcome(node, word, states) for word in dict.fromkeys(outcomes)}
+        draft.function(name, parents, [meant[word] for word in outcomes])
+    elif node.text("equation"):
+        fix = "In Netica, choose Table > Equation to Table, and save."
+        raise fault(f"{name}: has an equation and no table", name, fix)
+    elif parents or kind == "utility":
+        raise fault(f"{name}: has no table", name)
+    else:
+        draft.define(name, (), Dense(np.ones(draft.shape(name, ())), math.inf))
+
+
+def _whole_rows(node: Block, shape: Sequence[int]) -> Sequence[str]:
+    """Old files, in which each row has its own brackets, leave out its last number."""
+    words, rows, width = node.items("probs"), math.prod(shape[:-1]), shape[-1] - 1
+    if len(words) != rows * width or node.fields["probs"].count("(") < rows:
+        return words
+    doubles(words, node.head, node.head)
+    whole = []
+    for row in range(rows):
+        given = words[row * width : (row + 1) * width]
+        whole += [*given, str(max(1 - sum(map(Decimal, given)), 0))]
+    return whole
+
+
+def _outcome(node: Block, word: str, states: Sequence[str]) -> str:
+    """An entry of a function table: a state, `#position`, or the value of a continuous node."""
+    if word.startswith("#") and (position := count_of(word[1:], node.head)) < len(states):
+        return states[position]
+    if _continuous(node) and word not in states:
+        words = [word, *(level.upper().replace("INFINITY", "9e299") for level in node.items("levels"))]
+        value, *levels = doubles(words, node.head, node.head).tolist()
+        spans = list(zip(states, map(sorted, pairwise(levels)), strict=False))
+        # A point has first claim on its value; an upper end belongs to an interval only if no other has it.
+        found = [state for state, (low, high) in spans if low == value == high]
+        found += [state for state, (low, high) in spans if low <= value < high]
+        found += [state for state, (_, high) in spans if value == high]
+        return found[0] if found else word
+    return word

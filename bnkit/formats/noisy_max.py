@@ -1,0 +1,74 @@
+"""GeNIe's noisy-MAX, whose states run from the highest level down, as a gate of ours, which run upwards."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from bnkit.engine import table
+from bnkit.engine.rational import Array
+from bnkit.formats.draft import Draft, fault
+from bnkit.formats.full_tables import full_table
+from bnkit.formats.written import decimal, scenario_rows
+from bnkit.language.build import build
+from bnkit.language.sums import RowPlace, check_rows
+from bnkit.model.scenario import Definition, Dense, Noisy, OneRow, Row, Scenario
+from bnkit.model.text import locate, part_of
+
+# A gate with more cells than this stays a gate.
+_LARGEST_TABLE = 2**12
+
+
+def define_noisy_max(
+    draft: Draft, name: str, parents: Sequence[str], effects: Sequence[Array], leak: Array
+) -> None:
+    """`effects` has, for each parent, what each of its states brings about by itself."""
+    states, causes = draft.states(name, name), [draft.states(parent, name) for parent in parents]
+    if len(set(parents)) < len(parents):
+        raise fault(f"{name}: a parent is listed twice", name)
+    rows = np.vstack([*effects, leak])[:, ::-1]
+    labels = [_cause(parent, state) for parent, own in zip(parents, causes, strict=True) for state in own]
+
+    def place(index: tuple[int, ...]) -> RowPlace:
+        cause = labels[index[0]] if index[0] < len(labels) else "leak"
+        return RowPlace(f"{name}, cause {cause}", locate(name), list(map(decimal, rows[index].tolist())))
+
+    check_rows(table.decimals(rows), place, Dense(rows).slack)
+    texts = list(scenario_rows(rows))
+    if math.prod(map(len, causes)) * len(states) <= _LARGEST_TABLE:
+        draft.define(name, parents, Dense(_spelt_out(list(map(len, causes)), texts)[..., ::-1]))
+        return
+    # The variable's own states must keep their order, so the gate gets a variable of its own.
+    helper = part_of(name, f"{name} (rising)")
+    draft.declare(helper, [f"level {level}" for level in range(len(states))])
+    draft.define(helper, parents, _gate(labels, texts, "LEAK" if "leak" in draft.nodes else "leak"))
+    draft.define(name, [helper], Dense(np.eye(len(states))[::-1]))
+    draft.notes.append(f"{name} has too many causes for one table, so it copies the added gate '{helper}'")
+
+
+def _cause(parent: str, state: str) -> str:
+    return " = ".join('"' + name.replace('"', '""') + '"' for name in (parent, state))
+
+
+def _gate(labels: Sequence[str], rows: Sequence[tuple[str, ...]], leak: str) -> Noisy:
+    acting: list[tuple[str, Row]] = [
+        pair for pair in zip(labels, rows, strict=False) if set(pair[1][1:]) - {"0"}
+    ]
+    return Noisy((*acting, (leak, rows[-1])), graded=True)
+
+
+def _spelt_out(sizes: Sequence[int], rows: Sequence[tuple[str, ...]]) -> Array:
+    """The gate's table, worked out exactly in a small scenario of its own."""
+
+    def states(count: int) -> tuple[str, ...]:
+        return tuple(f"s{at}" for at in range(count))
+
+    causes = [
+        Definition(f"c{at}", states=states(size), rule=OneRow("uniform")) for at, size in enumerate(sizes)
+    ]
+    labels = [_cause(f"c{at}", state) for at, size in enumerate(sizes) for state in states(size)]
+    given = tuple(cause.name for cause in causes)
+    gate = Definition("gate", "chance", states(len(rows[0])), given, _gate(labels, rows, "leak"))
+    return full_table(build(Scenario((*causes, gate))), len(causes), exact=True).floats

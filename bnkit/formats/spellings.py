@@ -1,0 +1,63 @@
+"""Names that a format cannot hold: legal stand-ins, and a record by which bnkit gets the originals back.
+
+The record is one attribute of the node, in the form of a URL's query, so it needs no escapes in any format.
+It pairs each stand-in with its original, so a name that is later changed in another program stays changed.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from urllib.parse import parse_qsl, urlencode
+
+from bnkit.model.scenario import Definition
+from bnkit.model.text import part_of
+
+KEY = "bnkit_names"
+_SIGNS = {"<=": " le ", ">=": " ge ", "<": " lt ", ">": " gt ", "+": " plus ", "%": " percent "}
+_SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
+
+
+def legal_names(names: Sequence[str], legal: re.Pattern[str], prefix: str) -> list[str]:
+    """Distinct names that all match `legal`, as any identifier that is no keyword must. Legal ones stay."""
+    kept = {name for name in names if legal.fullmatch(name)}
+    taken, tries, chosen = set(kept), dict[str, int](), []
+    for position, name in enumerate(names, 1):
+        stem = new = name if name in kept else _identifier(name) or str(position)
+        if name not in kept:
+            stem = new = stem if legal.fullmatch(stem) else prefix + stem
+            while new in taken:
+                tries[stem] = tries.get(stem, 1) + 1
+                new = f"{stem}_{tries[stem]}"
+            taken.add(new)
+        chosen.append(new)
+    return chosen
+
+
+def _identifier(name: str) -> str:
+    spelt = _SIGN.sub(lambda sign: _SIGNS[sign[0]], re.sub(r"^-(?=[0-9.])", "minus ", name))
+    unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", spelt))
+    return "_".join(re.findall(r"[A-Za-z0-9]+", unaccented))
+
+
+def record(name: tuple[str, str], states: Sequence[tuple[str, str]]) -> str:
+    """From pairs of stand-in and original. It is empty if nothing changed."""
+    pairs = [
+        (kind + new, old) for kind, own in (("n.", [name]), ("s.", states)) for new, old in own if new != old
+    ]
+    return urlencode(pairs)
+
+
+def restored(nodes: Sequence[Definition], records: Mapping[str, str]) -> list[Definition]:
+    originals = {name: dict(parse_qsl(text)) for name, text in records.items() if text}
+    names = {name: own.get(f"n.{name}", name) for name, own in originals.items()}
+    return [
+        node._replace(
+            name=part_of(node.name, names.get(node.name, node.name)),
+            states=node.states
+            and tuple(originals.get(node.name, {}).get(f"s.{one}", one) for one in node.states),
+            given=tuple(names.get(parent, parent) for parent in node.given),
+        )
+        for node in nodes
+    ]

@@ -1,0 +1,87 @@
+"""The format of the UAI inference competitions. Variables and states are named by their positions."""
+
+from __future__ import annotations
+
+import math
+import re
+from functools import cached_property
+
+from bnkit import limits
+from bnkit.formats.draft import Draft, count_of, fault, unsupported, without_comments
+from bnkit.model.scenario import Scenario
+from bnkit.model.text import Source
+
+_COMMENT = re.compile(r"()#[^\r\n]*")
+
+
+class _Words(Draft):
+    """A file that is only a run of words, so places are counted in words."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.bare = without_comments(self.content, _COMMENT) if "#" in self.content else self.content
+        self.words, self.at = self.bare.split(), 0
+
+    @cached_property
+    def starts(self) -> list[int]:
+        return [word.start() for word in re.finditer(r"\S+", self.bare)]
+
+    def line_and_column(self, at: int) -> tuple[int, int]:
+        return super().line_and_column(self.starts[min(at, len(self.starts) - 1)] if self.starts else 0)
+
+    def take(self, count: int, wanted: str) -> list[str]:
+        self.at += count
+        if self.at > len(self.words):
+            problem = f"the file ends where {wanted} should be"
+            raise fault(problem, self.text("", self.at), "It may have been cut off.")
+        return self.words[self.at - count : self.at]
+
+    def count(self, wanted: str) -> int:
+        return count_of(self.take(1, wanted)[0], self.text("", self.at - 1))
+
+
+def read(source: Source) -> Scenario:
+    draft = _Words(source)
+    kind = draft.take(1, "the word BAYES")[0].upper()
+    if kind == "MARKOV":
+        raise unsupported("this is a Markov network (MARKOV)", draft.text("", 0))
+    if kind != "BAYES":
+        raise fault("expected the word BAYES here", draft.text("", 0))
+    all_states = 0
+    for variable in range(draft.count("the number of variables")):
+        size = draft.count("a number of states")
+        limits.require(all_states := all_states + size, limits.STATES, "states")
+        if all_states > len(draft.words):
+            raise fault("the file is too short for this many states", draft.text("", draft.at - 1))
+        draft.declare(draft.text(str(variable), draft.at - 1), list(map(str, range(size))))
+    for child, parents in _scopes(draft).items():
+        name = draft.text(child, draft.at)
+        size, needed = draft.count(f"the table of {child}"), math.prod(draft.shape(name, parents))
+        if size != needed:
+            raise fault(f"{child}: its table is said to have {size} number(s), not {needed}", name)
+        draft.table(name, parents, draft.take(size, f"the rest of the table of {child}"))
+    # Some solvers append findings or a question, which are whole numbers.
+    if rest := draft.words[draft.at :]:
+        if not "".join(rest).isdigit():
+            raise fault("more follows the last table", draft.text("", draft.at))
+        draft.notes.append(f"the {len(rest)} whole number(s) after the last table are not used")
+    return draft.scenario()
+
+
+def _scopes(draft: _Words) -> dict[str, list[str]]:
+    """Each variable's parents, in the order of the tables."""
+    scopes: dict[str, list[str]] = {}
+    for _ in range(draft.count("the number of tables")):
+        place = draft.text("", draft.at)
+        scope = [str(draft.count("a variable")) for _ in range(draft.count("a table's variables"))]
+        for variable in scope:
+            draft.node(variable, place)
+        if not scope or scope[-1] in scopes:
+            problem = (
+                f"variable {scope[-1]} comes last in two tables" if scope else "this table has no variable"
+            )
+            raise fault(
+                problem, place, "In a BAYES file the child comes last; some old programs put it first."
+            )
+        scopes[scope[-1]] = scope[:-1]
+    return scopes
