@@ -65,6 +65,10 @@ class InvalidQuery(Error):
     """A question, finding or option that cannot be understood."""
 
 
+class NotEstimable(InvalidQuery):
+    """A kind of question that samples cannot answer."""
+
+
 class ImpossibleEvidence(Error):
     """Findings of probability zero. `findings` is a minimal set of them that clash."""
 

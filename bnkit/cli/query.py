@@ -1,19 +1,22 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import click
 
 from bnkit.cli import options, output
-from bnkit.errors import Error, InvalidQuery
+from bnkit.errors import Error, InvalidQuery, NotEstimable
 from bnkit.inference.query import query
-from bnkit.inference.results import Result
 from bnkit.language.questions import Evidence
 from bnkit.model.network import Network
 from bnkit.model.scenario import StoredQuery
+from bnkit.model.text import locate
 from bnkit.views import display
 from bnkit.views.blocks import Line
+
+Asker = Callable[[Network, str, Evidence], object]
 
 
 @click.command("query")
@@ -23,11 +26,25 @@ from bnkit.views.blocks import Line
 @click.option(
     "--top", type=click.IntRange(1), default=1, metavar="K", help="Rank the K best for MAP and MPE."
 )
+@click.option(
+    "--approximate",
+    "samples",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Estimate from N random cases, with a standard error.",
+)
+@click.option("--seed", type=click.IntRange(0), metavar="S", help="The same seed gives the same estimate.")
 @options.exact_option
 @options.engine_option
 @options.json_option
 def command(
-    network: Network, questions: Sequence[str], evidence: Evidence, as_json: bool, **how: Any
+    network: Network,
+    questions: Sequence[str],
+    evidence: Evidence,
+    as_json: bool,
+    samples: int | None,
+    seed: int | None,
+    **how: Any,
 ) -> None:
     """Answer questions; with none, the file's own.
 
@@ -35,9 +52,13 @@ def command(
     Examples:
       bnkit query monty-hall "P(Door3 | host opens 2)"
       bnkit query taxi "P(taxi)" --given "witness says green" --set accuracy=0.9
+      bnkit query monty-hall "P(car | host opens 2)" --approximate 100000
     """
-    asked = [(StoredQuery(text), query(network, text, evidence, **how)) for text in questions]
-    answers = asked or list(_stored_answers(network, evidence, how))
+    ask = _asker(samples, seed, how)
+    asked = [(StoredQuery(text), ask(network, text, evidence)) for text in questions]
+    answers = asked or list(_stored_answers(network, evidence, ask))
+    if not answers:
+        raise InvalidQuery("none of the file's questions can be estimated", fix="Leave out --approximate.")
     if as_json:
         output.show_json({"results": [display.as_data(result) for _, result in answers]})
         return
@@ -49,10 +70,22 @@ def command(
         output.show_blocks([*display.document(result, exact=bool(how["exact"])), *remarks])
 
 
-def _stored_answers(
-    network: Network, evidence: Evidence, how: dict[str, Any]
-) -> Iterator[tuple[StoredQuery, Result]]:
-    from bnkit.inference.check import ask_stored, stored_networks
+def _asker(samples: int | None, seed: int | None, how: dict[str, Any]) -> Asker:
+    if samples is None:
+        if seed is not None:
+            raise InvalidQuery("--seed is for estimates", fix="Add --approximate N, or leave --seed out.")
+        return partial(query, **how)
+    if how["exact"] or how["engine"] != "bnkit":
+        other = "--exact" if how["exact"] else f"--engine {how['engine']}"
+        raise InvalidQuery(f"--approximate cannot go with {other}", fix="Leave one of them out.")
+    from bnkit.inference.approximate import approximate
+    from bnkit.inference.simulation import seed_or_new
+
+    return partial(approximate, samples=samples, seed=seed_or_new(seed))
+
+
+def _stored_answers(network: Network, evidence: Evidence, ask: Asker) -> Iterator[tuple[StoredQuery, object]]:
+    from bnkit.inference.check import stored_networks
 
     if not network.scenario.queries:
         example = f'bnkit query FILE "P({network.variables[0].name})"'
@@ -60,4 +93,10 @@ def _stored_answers(
     for stored, own in stored_networks(network):
         if isinstance(own, Error):
             raise own
-        yield stored, ask_stored(own, stored, evidence, **how)
+        try:
+            yield stored, ask(own, stored.ask, [*stored.given, evidence])
+        except NotEstimable as error:
+            output.note(f"Left out: {error.message}.")
+        except Error as error:
+            error.where = error.where or locate(stored.ask)
+            raise

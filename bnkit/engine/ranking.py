@@ -20,6 +20,7 @@ from bnkit.engine.numbers import TIE
 from bnkit.engine.plan import Plan, Step
 from bnkit.engine.rational import Array
 from bnkit.engine.table import Table
+from bnkit.engine.traceback import assign, keeping_operands
 
 _OPEN = slice(None)
 
@@ -39,11 +40,10 @@ def tie_width(log_weight: float) -> float:
 def ranked(plan: Plan, tables: Sequence[Table], indices: Sequence[Index], top: int, most: int) -> Ranked:
     """The `top` best possible assignments of the maximised variables, then those that tie, up to `most`."""
     choices = [step for step in reversed(plan.steps) if step[2].maximise and step[2].dropped]
-    operands = [slot for left, right, _ in choices for slot in (left, right)]
-    keeping = plan._replace(outputs=(*plan.outputs, *operands))
+    keeping = keeping_operands(plan, choices)
     execute.require_room(keeping)
     best, *kept = execute.run_in(LOGS, keeping, tables, indices).values
-    slots = dict(zip(operands, kept, strict=True))
+    slots = dict(zip(keeping.outputs[1:], kept, strict=True))
 
     found: list[tuple[float, dict[int, int]]] = []
     ticket, bearable = count(), np.inf
@@ -86,6 +86,4 @@ def _options(step: Step, slots: dict[int, Array], assignment: dict[int, int]) ->
 
 
 def _choose(step: Step, option: int, assignment: dict[int, int]) -> None:
-    join = step[2]
-    for variable in reversed(join.dropped):
-        option, assignment[variable] = divmod(option, join.sizes[variable])
+    assign(assignment, step[2].dropped, option, step[2].sizes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import compress
 
 from bnkit.engine import numbers
@@ -65,14 +66,16 @@ def answer(
         states, cells = expressions.distribution(situation, ask.targets)
         if exact and any(one.values is not None and not isinstance(one.values, Rational) for one in states):
             raise not_rational("one of the values")
-        labels = [
-            network.variables[one.variable].name if isinstance(one, Reference) else one.text
-            for one in ask.targets
-        ]
-        return distribution_of(labels, states, cells, bool(exact), typed, text)
+        return distribution_of(labels_of(network, ask.targets), states, cells, bool(exact), typed, text)
     return most_probable(
         situation, variables_in(*ask.targets) if ask.kind == "MAP" else None, top, typed, text
     )
+
+
+def labels_of(network: Network, targets: Sequence[Expression]) -> list[str]:
+    return [
+        network.variables[one.variable].name if isinstance(one, Reference) else one.text for one in targets
+    ]
 
 
 def _choice(network: Network, question: Question, exact: bool | None, engine: str) -> Choice:
@@ -96,7 +99,7 @@ def number_for(
     found = [
         _number(situate(network, ask.findings, exact=exact, engine=engine), ask) for ask in question.asks
     ]
-    result = found[0] if question.arithmetic is None else _combined(question.arithmetic, found)
+    result = found[0] if question.arithmetic is None else combined(question.arithmetic, found)
     if exact and result is not None and not isinstance(result, Rational):
         raise not_rational("a formula in the question")
     return result
@@ -112,7 +115,7 @@ def _number(situation: Situation, ask: Ask) -> Numbers | None:
     return numbers.divide(yes, no) if numbers.sign(no).any() else None
 
 
-def _combined(arithmetic: Expression, found: list[Numbers | None]) -> Numbers | None:
+def combined(arithmetic: Expression, found: list[Numbers | None]) -> Numbers | None:
     """A likelihood ratio may be infinite, so the outermost division is allowed a divisor of 0."""
 
     def filled(part: Expression) -> Expression:

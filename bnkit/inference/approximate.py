@@ -1,0 +1,208 @@
+"""Estimating the answer to a question by likelihood weighting, and saying how far to trust it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from bnkit.engine import numbers, wide
+from bnkit.engine.rational import Array
+from bnkit.errors import InvalidQuery, NotEstimable, TooLarge
+from bnkit.inference.query import answer, combined, labels_of
+from bnkit.inference.results import Result
+from bnkit.inference.simulation import seed_or_new, whole_number
+from bnkit.inference.situation import situate
+from bnkit.inference.tally import Outcome, Tally, outcomes_at, tally
+from bnkit.language.questions import Evidence, read_evidence, read_question
+from bnkit.model.display import Displayed
+from bnkit.model.expression import Expression, Reference
+from bnkit.model.network import Network
+from bnkit.model.question import Ask, Question, Uncertain
+from bnkit.model.states import YES_NO
+
+# With fewer effective samples than this, their own spread is a poor guide to the error.
+FEW = 100
+_MOST_LISTED = 10_000
+_INSTEAD = {
+    "best": "Estimate E(utility | decision = option) for each option instead.",
+    "MAP": "Estimate the distribution of the same variables instead, with P(…).",
+    "MPE": "Estimate the distribution of a few variables instead, with P(…).",
+}
+
+
+class Estimated(NamedTuple):
+    """`standard_error` is None if the samples cannot tell it.
+
+    A probability that no sample hit, or that all did, has a `margin`: with 95% confidence it is that close.
+    """
+
+    value: float
+    standard_error: float | None
+    margin: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate(Displayed):
+    """An estimated number, `float(estimate)`; or for a distribution, `rows` by the states of `variables`.
+
+    `uneven` warns that a case which was never drawn might outweigh all those that were.
+    """
+
+    query: str
+    text: str
+    samples: int
+    seed: int
+    effective_sample_size: float
+    uneven: bool
+    rows: dict[tuple[str, ...], Estimated]
+    variables: tuple[str, ...] = ()
+
+    @property
+    def number(self) -> Estimated:
+        if self.variables:
+            raise InvalidQuery(f"{self.text} is a distribution, not one number", fix="Look in its rows.")
+        return self.rows[()]
+
+    @property
+    def value(self) -> float:
+        return self.number.value
+
+    @property
+    def standard_error(self) -> float | None:
+        return self.number.standard_error
+
+    def __float__(self) -> float:
+        return self.value
+
+
+def approximate(
+    network: Network, question: str, evidence: Evidence = None, *, samples: int, seed: int | None = None
+) -> Estimate | Result:
+    """Like `query`, but from random cases, so it works on a network of any shape.
+
+    Each `P`, `E` and so on in the question gets `samples` cases of its own. `independent` needs none.
+    """
+    count, seed = whole_number(samples, 1, "the number of samples"), seed_or_new(seed)
+    read = read_question(network, question, read_evidence(network, evidence))
+    first, random = read.asks[0], np.random.default_rng(seed)
+    if first.kind == "independent":
+        return answer(network, read)
+    if first.kind in _INSTEAD:
+        raise NotEstimable(f"{read.text} cannot be estimated from samples", fix=_INSTEAD[first.kind])
+    tallies = [_tally(network, ask, count, random) for ask in read.asks]
+    if first.kind == "dist":
+        variables, rows = tuple(labels_of(network, first.targets)), _rows(network, first.targets, tallies[0])
+    else:
+        variables, rows = (), {(): _number(read, tallies)}
+    effective = min(min(one.effective_samples for one in tallies), count)
+    uneven = any(one.unseen > 0.5 for one in tallies)
+    return Estimate(str(read.typed), read.text, count, seed, effective, uneven, rows, variables)
+
+
+def _tally(network: Network, ask: Ask, count: int, random: np.random.Generator) -> Tally:
+    try:
+        situation = situate(network, ask.findings)
+    except TooLarge as error:
+        if any(isinstance(finding, Uncertain) and finding.jeffrey for finding in ask.findings):
+            error.fix = (
+                "jeffrey(…) needs its variable's exact marginal. Give weights with likelihood(…) instead."
+            )
+        raise
+    return tally(situation, ask.targets, count, random)
+
+
+def _probabilities(found: Tally) -> list[Estimated]:
+    """One for each outcome, and a last for any that was never drawn."""
+    shares, squares = np.r_[found.shares, 0], np.r_[found.squares, 0]
+    if found.certain:
+        return [Estimated(share, 0.0) for share in shares.tolist()]
+    errors = np.sqrt(squares * _others(shares) ** 2 + _others(squares) * shares**2)
+    if found.effective_samples < FEW:
+        errors = np.maximum(errors, 1 / (found.effective_samples + 1))
+    # What n cases all miss has a chance below 3/n of being drawn, but it may be the heaviest of all.
+    margin, doubt = 3 * found.unseen / (1 + 2 * found.unseen), min(found.unseen, 0.5)
+    rows = zip(shares.tolist(), errors.tolist(), ((shares == 0) | (shares == 1)).tolist(), strict=True)
+    return [
+        Estimated(share, doubt, margin) if flat else Estimated(share, error) for share, error, flat in rows
+    ]
+
+
+def _others(parts: Array) -> Array:
+    """The sum of all but each one. Subtracting the largest from the total would lose the rest."""
+    rest: Array = parts.sum() - parts
+    rest[parts.argmax()] = np.delete(parts, parts.argmax()).sum()
+    return rest
+
+
+def _rows(network: Network, targets: Sequence[Expression], found: Tally) -> dict[tuple[str, ...], Estimated]:
+    """Combinations that were never drawn are listed too, unless there are a great many."""
+    *hit, missed = _probabilities(found)
+    rows = dict(zip(found.outcomes, hit, strict=True))
+    axes = [_possible(network, target) or set(drawn) for target, *drawn in zip(targets, *rows, strict=True)]
+    keys = product(*axes) if math.prod(map(len, axes)) <= _MOST_LISTED else rows
+    return {tuple(outcome.name for outcome in key): rows.get(key, missed) for key in sorted(keys)}
+
+
+def _possible(network: Network, target: Expression) -> set[Outcome]:
+    states = network.variables[target.variable].states if isinstance(target, Reference) else YES_NO
+    listed = (isinstance(target, Reference) or target.type == "condition") and len(states) <= _MOST_LISTED
+    return set(outcomes_at(target, states, np.arange(len(states)))) if listed else set()
+
+
+def _number(question: Question, tallies: Sequence[Tally]) -> Estimated:
+    parts = [_estimated(ask, found) for ask, found in zip(question.asks, tallies, strict=True)]
+    arithmetic = question.arithmetic
+    if arithmetic is None:
+        return parts[0]
+    for ask, part in zip(question.asks, parts, strict=True):
+        if part.margin is not None or part.standard_error is None or math.isinf(part.value):
+            raise _all_alike(ask)
+
+    def value_with(moved: int, step: float) -> float:
+        values = [part.value + step * (at == moved) for at, part in enumerate(parts)]
+        result = combined(arithmetic, [wide.of(np.array([value])) for value in values])
+        return math.inf if result is None else float(numbers.floats(result).item())
+
+    # The parts are independent, so the errors that they each cause add in squares.
+    value = value_with(0, 0)
+    effects = [value_with(at, (part.standard_error or 0) / 100) - value for at, part in enumerate(parts)]
+    return Estimated(value, 100 * math.hypot(*effects) if math.isfinite(value) else None)
+
+
+def _all_alike(ask: Ask) -> TooLarge:
+    return TooLarge(
+        f"every sample came out the same way for {ask.text}, so there is nothing to estimate this from",
+        fix="Use more samples, or leave out --approximate.",
+    )
+
+
+def _estimated(ask: Ask, found: Tally) -> Estimated:
+    if ask.kind in ("E", "Var"):
+        values = np.array([outcome.number for (outcome,) in found.outcomes])
+        if np.abs(values).max() > 1e75:
+            raise TooLarge(
+                f"{ask.text} has values above 1e75, too large to estimate", fix="Use larger units."
+            )
+        if ask.kind == "Var":
+            values = (values - found.shares @ values) ** 2
+        mean = float(found.shares @ values)
+        if np.count_nonzero(found.shares) == 1:
+            return Estimated(mean, 0.0 if found.certain else None)
+        return Estimated(mean, math.sqrt(found.squares @ (values - mean) ** 2))
+    *hit, missed = _probabilities(found)
+    by_name = {outcome.name: one for (outcome,), one in zip(found.outcomes, hit, strict=True)}
+    yes, no = (by_name.get(name, missed) for name in YES_NO)
+    if ask.kind == "P":
+        return yes
+    if not (found.certain or (yes.value and no.value > 1e-150)):
+        raise _all_alike(ask)
+    return (
+        Estimated(yes.value / no.value, (no.standard_error or 0) / no.value**2)
+        if no.value
+        else Estimated(math.inf, 0.0)
+    )

@@ -1,0 +1,82 @@
+"""An estimate, never without its error."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from bnkit.inference.approximate import FEW, Estimate, Estimated
+from bnkit.views.blocks import Bar, Block, Grid, Line
+from bnkit.views.documents.results import MOST_ROWS
+from bnkit.views.figures import decimal_text, json_number
+
+
+def document(result: Estimate, exact: bool = False) -> Iterator[Block]:
+    if result.variables:
+        yield Line(result.text, "strong")
+        yield from _rows(result)
+    else:
+        text = _text(result.number)
+        yield Line(f"{result.text} {'' if result.number.margin else '≈ '}{text}", "strong")
+    yield Line(
+        f"  ± is one standard error. Samples: {result.samples:,}; "
+        f"effective sample size: {result.effective_sample_size:,.0f}; seed: {result.seed}.",
+        "quiet",
+    )
+    if result.effective_sample_size < FEW:
+        yield Line("  With so few effective samples, the true error may be far larger. Use more.", "bad")
+    elif result.uneven:
+        yield Line(
+            "  The weights can be very uneven: a rare case that was not drawn could change this.", "bad"
+        )
+
+
+def _text(number: Estimated) -> str:
+    value, error, margin = number
+    if margin is not None:
+        reach = "too few to bound it" if margin > 0.99 else "95% bound"
+        if value:
+            return f"> {decimal_text(1 - margin, 2)} (no sample missed; {reach})"
+        return f"< {decimal_text(margin, 2)} (no sample hit; {reach})"
+    if error is None:
+        return f"{decimal_text(value)} ± unknown (every sample gave this; a rare value could change it)"
+    # As many digits as reach the error's second.
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2 if value and error else 4
+    return f"{decimal_text(value, min(max(digits, 2), 15))} ± {decimal_text(error, 2)}"
+
+
+def _rows(result: Estimate) -> Iterator[Block]:
+    rows = result.rows
+    shown = set(rows if len(rows) <= MOST_ROWS else sorted(rows, key=lambda key: -rows[key].value)[:20])
+    header = result.variables if len(result.variables) > 1 else ()
+    yield Grid([(*key, _text(row), Bar(row.value)) for key, row in rows.items() if key in shown], header)
+    if len(shown) < len(rows):
+        yield Line(
+            f"  These are the {len(shown)} likeliest of {len(rows):,} rows; --json has them all.", "quiet"
+        )
+
+
+def _figures(number: Estimated) -> dict[str, Any]:
+    margin = {} if number.margin is None else {"margin": number.margin}
+    return {
+        "value": json_number(number.value),
+        "exact": None,
+        "standard_error": number.standard_error,
+        **margin,
+    }
+
+
+def data(result: Estimate) -> dict[str, Any]:
+    head = {
+        "query": result.query,
+        "understood": result.text,
+        "samples": result.samples,
+        "effective_sample_size": result.effective_sample_size,
+        "seed": result.seed,
+        "uneven": result.uneven,
+    }
+    if not result.variables:
+        return head | _figures(result.number)
+    rows = [{"states": states, **_figures(row)} for states, row in result.rows.items()]
+    return {**head, "variables": result.variables, "rows": rows}
