@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from bnkit.formats.files import examples, load, new, save
     from bnkit.formats.networkx_graph import to_networkx
     from bnkit.formats.pgmpy_model import from_pgmpy, to_pgmpy
+    from bnkit.inference.approximate import approximate
     from bnkit.inference.check import check
     from bnkit.inference.info import info
     from bnkit.inference.marginals import Marginals, marginals
@@ -46,6 +47,7 @@ _HOMES = {
     "Marginals": "inference.marginals",
     "Network": "model.network",
     "Ranking": "inference.results",
+    "approximate": "inference.approximate",
     "check": "inference.check",
     "from_pgmpy": "formats.pgmpy_model",
     "load": "formats.files",
@@ -85,6 +87,7 @@ __all__ = [
     "Ranking",
     "TooLarge",
     "__version__",
+    "approximate",
     "check",
     "decide",
     "draw",

@@ -320,6 +320,35 @@ def test_a_fair_bet_ties_in_floats_and_a_vast_constant_hides_nothing(load):
         bnkit.decide(load(text), exact=True)
 
 
+def test_a_hidden_state_over_many_stages_is_refused_at_once(load):
+    network = load("""
+        variables:
+          ill: {table: 0.3}
+          sign(1): {table: 0.8 if ill else 0.1}
+          sign(t in 2..40): {table: 0.8 if ill and not treat(t-1) else 0.1}
+        decisions:
+          treat(t in 1..40): {options: [yes, no], knows: [sign(t)]}
+        utilities:
+          right(t in 1..40): {value: treat(t) = ill}
+    """)
+    with pytest.raises(bnkit.TooLarge, match="choosing well takes a table"):
+        bnkit.decide(network)
+
+
+def test_the_best_of_many_options_is_shown_first(run, write):
+    file = write("""
+        variables:
+          demand: {states: 1..1000, table: uniform}
+        decisions:
+          order: {options: 0..1000}
+        utilities:
+          profit: {value: "3 * min(order, demand) - order"}
+    """)
+    # One more is worth ordering while it sells with a chance above a third.
+    lines = run("decide", file).out.splitlines()
+    assert (lines[2], lines[4].split()[0]) == ("order: 667", "667")
+
+
 def test_the_bundled_problems(run):
     monty = bnkit.decide(bnkit.load("monty-decision"))
     assert (monty.exact, monty.information["car"].exact) == (F(2, 3), F(1, 3))

@@ -11,7 +11,7 @@ from oracle import as_yaml, distribution, random_evidence, random_nodes, worlds
 from scipy import stats
 
 import bnkit
-from bnkit.inference.approximate import approximate
+from bnkit import approximate
 
 # Every pair of causes shares a symptom, so no order of elimination is cheap once the symptoms are seen.
 DENSE = """

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import compress
@@ -12,8 +12,9 @@ import numpy as np
 
 from bnkit import limits
 from bnkit.engine import numbers
+from bnkit.engine.join import aligned
 from bnkit.engine.numbers import Numbers
-from bnkit.engine.rational import Rational
+from bnkit.engine.rational import Array, Rational
 from bnkit.errors import BeyondPgmpy, InvalidQuery, TooLarge
 from bnkit.inference import decisions
 from bnkit.inference.decisions import Agenda, Rule
@@ -26,6 +27,7 @@ from bnkit.model.display import Displayed
 from bnkit.model.network import Network, reachable
 
 MOST_VALUES = 1_000_000
+_LONG = 10_000
 
 
 class Advice(NamedTuple):
@@ -102,28 +104,27 @@ def _policies(agenda: Agenda, rules: Sequence[Rule]) -> dict[str, tuple[Advice, 
     place = {number: at for at, number in enumerate(situation.base.order)}
     tables = [_still_to_come(agenda, rule, place) for rule in rules]
     chances = joints(situation._replace(exact=False, engine="bnkit"), [one.scope[:-1] for one in tables])
-    policies, count = {}, 0
-    for rule, table, chance in zip(rules, tables, chances, strict=True):
-        *seen, decision = (variables[one] for one in table.scope)
-        options, shape = tuple(decision.states), table.size.shape
-        possible = (numbers.sign(chance) > 0).reshape(shape[:-1])
-        count += int(possible.sum()) * len(options)
-        limits.require(count, MOST_VALUES, "numbers in the policies", "Ask about one situation with best(…).")
-        values = _values(agenda, numbers.pick(table.mean, possible))
-        marks = rule.options._replace(size=rule.best).over(table.scope).size
-        rows = zip(
-            np.argwhere(possible).tolist(), np.broadcast_to(marks, shape)[possible].tolist(), strict=True
+    possible = [numbers.sign(chance) > 0 for chance in chances]
+    count = sum(int(rows.sum()) * table.size.shape[-1] for rows, table in zip(possible, tables, strict=True))
+    limits.require(count, MOST_VALUES, "numbers in the policies", "Ask about one situation with best(…).")
+    return {
+        variables[table.scope[-1]].name: tuple(_advice(agenda, rule, table, rows))
+        for rule, table, rows in zip(rules, tables, possible, strict=True)
+    }
+
+
+def _advice(agenda: Agenda, rule: Rule, table: Prospect, possible: Array) -> Iterator[Advice]:
+    *seen, decision = (agenda.situation.network.variables[one] for one in table.scope)
+    options, names = tuple(decision.states), [tuple(variable.states) for variable in seen]
+    possible = possible.reshape(table.size.shape[:-1])
+    values = _values(agenda, numbers.pick(table.mean, possible))
+    best = np.broadcast_to(aligned(rule.best, rule.options.scope, table.scope), table.size.shape)[possible]
+    for row, (states, marks) in enumerate(zip(np.argwhere(possible).tolist(), best.tolist(), strict=True)):
+        yield Advice(
+            {variable.name: own[state] for variable, own, state in zip(seen, names, states, strict=True)},
+            tuple(compress(options, marks)),
+            dict(zip(options, values[row * len(options) : (row + 1) * len(options)], strict=True)),
         )
-        names = [tuple(variable.states) for variable in seen]
-        policies[decision.name] = tuple(
-            Advice(
-                {variable.name: own[state] for variable, own, state in zip(seen, names, states, strict=True)},
-                tuple(compress(options, best)),
-                dict(zip(options, values[row * len(options) : (row + 1) * len(options)], strict=True)),
-            )
-            for row, (states, best) in enumerate(rows)
-        )
-    return policies
 
 
 def _still_to_come(agenda: Agenda, rule: Rule, place: Mapping[int, int]) -> Prospect:
@@ -150,24 +151,30 @@ def _information(agenda: Agenda, worth: Prospect) -> tuple[dict[str, Value | Non
     _, linked = requisite(network.inputs, network.users, matter, situation.evidence)
     telling = reachable(network.users, linked).difference(situation.evidence, agenda.stages[0].news)
     (nothing,) = _values(agenda, numbers.ZERO)
-    gains: dict[str, Value | None] = {}
+    gains = {
+        name: None if one in after else nothing
+        for name, one in base.index.items()
+        if not base.variables[one].decision
+    }
+    wanted = [name for name in gains if base.index[name] in telling and base.index[name] not in after]
+    progress = limits.current().progress if len(wanted) * len(network.variables) > _LONG else None
     too_large = []
-    for name, number in base.index.items():
-        if base.variables[number].decision:
-            continue
-        if number in after or number not in telling:
-            gains[name] = None if number in after else nothing
-            continue
+    for done, name in enumerate(wanted, 1):
         try:
-            _, informed = _solved(agenda, [number])
+            gains[name] = _gain(agenda, base.index[name], worth)
         except BeyondPgmpy:
             raise
         except TooLarge:
+            del gains[name]
             too_large.append(name)
-            continue
-        gain = numbers.subtract(informed.mean, worth.mean)
-        noise = (
-            not isinstance(gain, Rational) and negligible(gain, np.maximum(informed.size, worth.size)).all()
-        )
-        gains[name] = Value(0.0) if noise else _values(agenda, gain)[0]
+        if progress:
+            progress(done / len(wanted))
     return gains, tuple(too_large)
+
+
+def _gain(agenda: Agenda, variable: int, worth: Prospect) -> Value:
+    _, informed = _solved(agenda, [variable])
+    gain = numbers.subtract(informed.mean, worth.mean)
+    if not isinstance(gain, Rational) and negligible(gain, np.maximum(informed.size, worth.size)).all():
+        return Value(0.0)
+    return _values(agenda, gain)[0]

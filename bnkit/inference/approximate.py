@@ -100,7 +100,7 @@ def approximate(
     else:
         variables, rows = (), {(): _number(read, tallies)}
     effective = min(min(one.effective_samples for one in tallies), count)
-    uneven = any(one.unseen > 0.5 for one in tallies)
+    uneven = any(one.unseen > 1 for one in tallies)
     return Estimate(str(read.typed), read.text, count, seed, effective, uneven, rows, variables)
 
 
@@ -125,7 +125,7 @@ def _probabilities(found: Tally) -> list[Estimated]:
     if found.effective_samples < FEW:
         errors = np.maximum(errors, 1 / (found.effective_samples + 1))
     # What n cases all miss has a chance below 3/n of being drawn, but it may be the heaviest of all.
-    margin, doubt = 3 * found.unseen / (1 + 2 * found.unseen), min(found.unseen, 0.5)
+    margin, doubt = min(3 * found.unseen, 1.0), min(found.unseen, 0.5)
     rows = zip(shares.tolist(), errors.tolist(), ((shares == 0) | (shares == 1)).tolist(), strict=True)
     return [
         Estimated(share, doubt, margin) if flat else Estimated(share, error) for share, error, flat in rows

@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
 class Tally(NamedTuple):
     """For each combination of outcomes that was drawn, its share of the weight and the sum of its cases'
-    squared shares. `unseen` is the most that one more case could weigh, as a share of the new total.
+    squared shares. `unseen` is the most that one more case could weigh, against all of these together.
 
     `certain` says that the evidence leaves nothing to draw.
     """
@@ -83,7 +83,7 @@ def tally(
     if not places:
         raise _none_agreed(situation, count)
     total = sums[0].sum()
-    unseen = 1 / (1 + total * math.exp(peak - heaviest(situation, members)))
+    unseen = math.exp(min(heaviest(situation, members) - peak, 700)) / total
     certain = all(variable in evidence for variable in variables)
     return Tally(list(places), sums[0] / total, sums[1] / total**2, float(unseen), certain)
 

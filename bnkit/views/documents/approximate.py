@@ -35,10 +35,11 @@ def document(result: Estimate, exact: bool = False) -> Iterator[Block]:
 def _text(number: Estimated) -> str:
     value, error, margin = number
     if margin is not None:
-        reach = "too few to bound it" if margin > 0.99 else "95% bound"
-        if value:
-            return f"> {decimal_text(1 - margin, 2)} (no sample missed; {reach})"
-        return f"< {decimal_text(margin, 2)} (no sample hit; {reach})"
+        verdict = "no sample missed" if value else "no sample hit"
+        if margin == 1:
+            return f"unknown ({verdict}, and they are too few to bound it)"
+        bound = f"> {decimal_text(1 - margin, 2)}" if value else f"< {decimal_text(margin, 2)}"
+        return f"{bound} ({verdict}; 95% bound)"
     if error is None:
         return f"{decimal_text(value)} ± unknown (every sample gave this; a rare value could change it)"
     # As many digits as reach the error's second.

@@ -13,6 +13,7 @@ from bnkit.views.documents.results import MOST_ROWS
 from bnkit.views.figures import decimal_text, equated, figure, json_value
 
 _MOST_COLUMNS = 6
+_MOST_TIED = 12
 
 
 def document(result: Strategy, exact: bool = False) -> Iterator[Block]:
@@ -31,14 +32,17 @@ def _cell(value: Value, exact: bool) -> str:
 
 
 def _chosen(advice: Advice) -> str:
-    return " or ".join(advice.choose) + " (a tie)" * (len(advice.choose) > 1)
+    shown = advice.choose if len(advice.choose) <= _MOST_TIED else (*advice.choose[:_MOST_TIED], "…")
+    return " or ".join(shown) + " (a tie)" * (len(shown) > 1)
 
 
 def _policy(decision: str, rows: Sequence[Advice], exact: bool) -> Iterator[Block]:
     first = rows[0]
     if not first.when:
         yield Heading(f"{decision}: {_chosen(first)}")
-        options = [one for at, one in enumerate(first.values) if at < MOST_ROWS or one == first.choose[0]]
+        options = list(first.values)
+        if len(options) > MOST_ROWS:
+            options = sorted(options, key=lambda option: -first.values[option].value)[: MOST_ROWS // 10]
         best = [at for at, option in enumerate(options) if option in first.choose]
         cells = [(option, _cell(first.values[option], exact)) for option in options]
         yield Grid(cells, ("option", "still to come"), strong=best)
