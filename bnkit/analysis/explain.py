@@ -1,0 +1,131 @@
+"""`explain`: the working that a teacher would put on the board."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from bnkit.analysis import bayes
+from bnkit.analysis.bayes import Cause, Frequencies, Hypothesis, Odds, Split
+from bnkit.analysis.findings import Omission, conflict, is_jeffrey, omissions
+from bnkit.analysis.gauge import kind_of
+from bnkit.analysis.steps import Step, steps_of
+from bnkit.errors import InvalidQuery, TooLarge
+from bnkit.inference.joint import findings_weight
+from bnkit.inference.pruning import require_decided
+from bnkit.inference.query import number_for
+from bnkit.inference.results import INFINITY, Answer, Value, value_of
+from bnkit.inference.situation import Situation, situate
+from bnkit.language.questions import Evidence, read_evidence, read_question
+from bnkit.model.expression import variables_in
+from bnkit.model.network import Network
+from bnkit.model.question import Ask, Intervention, Question, Uncertain
+
+_INSTEAD = {
+    "arithmetic": "Explain one P(…) at a time. The working for P(h | e) shows P(e | h) / P(e | not h).",
+    "MPE": "Name the variables that matter, as in MAP(a, b | …).",
+    "independent": "It follows from the arrows alone, and bnkit query shows an open path if there is one.",
+    "best": "bnkit decide shows what each option is worth. Or explain E(utility | decision = option).",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Answer):
+    """The answer and its working. A part that has no meaning for the question is empty or None.
+
+    For a distribution or a `MAP`, the answer is the probability of the likeliest value, which is `hypothesis`.
+    `before` is the answer without the findings, `evidence` names those, and `weight` is their probability.
+    Interventions hold throughout. `conflict` is Jensen's measure, in bits.
+    """
+
+    kind: str
+    hypothesis: str
+    evidence: tuple[str, ...]
+    before: Value | None
+    weight: Value | None = None
+    table: tuple[Hypothesis, ...] = ()
+    odds: Odds | None = None
+    frequencies: Frequencies | None = None
+    causes: tuple[Cause, ...] = ()
+    findings: tuple[Omission, ...] = ()
+    conflict: float | None = None
+    steps: tuple[Step, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def prior(self) -> float | None:
+        return self.before and self.before.value
+
+    @property
+    def likelihood_ratio(self) -> float | None:
+        return self.odds and self.odds.ratio and self.odds.ratio.value
+
+
+def explain(
+    network: Network,
+    question: str,
+    evidence: Evidence = None,
+    *,
+    steps: bool = False,
+    exact: bool | None = None,
+    engine: str = "bnkit",
+) -> Explanation:
+    """The working for a `P`, `odds`, distribution, `MAP`, `E` or `Var`. `steps` adds the elimination itself."""
+    read = read_question(network, question, read_evidence(network, evidence))
+    ask, kind = read.asks[0], kind_of(read)
+    if kind in _INSTEAD:
+        raise InvalidQuery(f"there is no Bayes table for {read.text}", fix=_INSTEAD[kind])
+    if steps and engine != "bnkit":
+        raise InvalidQuery("the steps are those of bnkit's own engine", fix="Leave out --steps or --engine.")
+    after = situate(network, ask.findings, exact=exact, engine=engine)
+    settings = tuple(one for one in ask.findings if isinstance(one, Intervention))
+    before = situate(network, settings, exact=exact, engine=engine)
+    shown = steps_of(after, variables_in(*ask.targets)) if steps else ()
+    split = None
+    if kind in ("dist", "MAP"):
+        split, likeliest = bayes.split_by_values(before, after, ask.targets)
+        ask = ask._replace(kind="P", targets=(likeliest,))
+    answer = _answer(after, ask)
+    seen = tuple(one.text for one in ask.findings if not isinstance(one, Intervention))
+    result = Explanation(question, read.text, answer, kind, ask.targets[0].text, seen, None, steps=shown)
+    result = replace(result, findings=omissions(after, ask, answer))
+    try:
+        result = replace(result, before=_answer(before, ask._replace(findings=settings)))
+        require_decided(after.network, after.evidence, before.evidence)
+        return _with_working(result, before, after, ask, split)
+    except (InvalidQuery, TooLarge) as error:
+        return replace(
+            result, notes=(f"There is no Bayes table, since for that {error.message}. {error.fix}",)
+        )
+
+
+def _answer(situation: Situation, ask: Ask) -> Value:
+    found = number_for(
+        situation.base, Question("", "", (ask,)), exact=situation.exact, engine=situation.engine
+    )
+    return INFINITY if found is None else value_of(found)
+
+
+def _with_working(
+    result: Explanation, before: Situation, after: Situation, ask: Ask, split: Split | None
+) -> Explanation:
+    target, weight = ask.targets[0], findings_weight(after)
+    with suppress(TooLarge):
+        result = replace(result, conflict=conflict(before, after))
+    result = replace(result, weight=value_of(weight))
+    if ask.kind in ("E", "Var"):
+        split = bayes.split_by_values(before, after, ask.targets)[0]
+        return replace(result, table=bayes.bayes_table(split._replace(asked=split.asked & False), weight))
+    both = bayes.split_on(before, after, target)
+    split = split or bayes.split_by_states(before, after, target) or both
+    table, odds = bayes.bayes_table(split, weight), bayes.odds_of(both, weight)
+    result = replace(result, hypothesis=both.labels[0], table=table, odds=odds)
+    if not result.evidence:
+        return replace(result, causes=bayes.causes_of(after, target))
+    if any(isinstance(one, Uncertain) for one in ask.findings):
+        rule = "Jeffrey's rule is shown as the likelihoods that have the same effect. "
+        note = "Uncertain evidence is no event that could be counted, so it has no natural frequencies."
+        return replace(result, notes=(rule * any(map(is_jeffrey, ask.findings)) + note,))
+    frequencies = bayes.frequencies_of([split, both], weight)
+    notes = () if frequencies else ("The findings are too rare for natural frequencies.",)
+    return replace(result, frequencies=frequencies, notes=notes)

@@ -1,0 +1,76 @@
+"""Which parameters a scenario uses where. The resolver itself says so, by looking them up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TypeVar
+
+from bnkit.engine.numbers import Numbers
+from bnkit.language.declarations import declared_states, instances_of
+from bnkit.language.formulas import Formulas, resolve_formulas
+from bnkit.language.names import Names, names_of
+from bnkit.language.resolve import Resolver
+from bnkit.model.network import Network
+from bnkit.model.scenario import Rule
+
+T = TypeVar("T")
+
+
+class _Watched(dict[str, Numbers]):
+    read: set[str]
+
+    def __getitem__(self, name: str) -> Numbers:
+        self.read.add(name)
+        return super().__getitem__(name)
+
+
+class Mentions:
+    """One thread at a time may use it."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.watched = network, _Watched(network.parameters)
+        self.names = replace(names_of(network), parameters=self.watched, remembered={})
+        self.constants = Names(self.watched)
+        instances, self._in_repeats = self.during(
+            partial(instances_of, network.scenario.definitions, self.constants)
+        )
+        self.instances = {str(instance.name): instance for instance in instances}
+
+    def during(self, work: Callable[[], T]) -> tuple[T, set[str]]:
+        """What the work gives, and the parameters that it read."""
+        self.watched.read = set()
+        self.names.remembered.clear()
+        return work(), self.watched.read
+
+    def formulas(self, name: str, rule: Rule | None = None) -> tuple[Formulas, set[str]]:
+        """The formulas of a variable or utility, or of another rule in its place, and their parameters."""
+        _, definition, indices = self.instances[name]
+        number = self.network.index.get(name)
+        states = None if number is None else self.network.variables[number].states
+        definition = definition._replace(rule=rule or definition.rule)
+        return self.during(partial(resolve_formulas, definition, states, self.names, indices))
+
+    def with_sources(self, parameters: Iterable[str]) -> set[str]:
+        """The parameters, and those that they are worked out from."""
+        texts = {**self.network.scenario.parameters, **self.network.settings}
+        found = set(parameters)
+        waiting = list(found)
+        for name in waiting:
+            resolver = Resolver(texts[name], self.constants)
+            _, read = self.during(partial(resolver.constant, resolver.root()))
+            waiting += read - found
+            found |= read
+        return found
+
+    @cached_property
+    def structural(self) -> set[str]:
+        """The parameters that set states or repeats."""
+        ranged = {
+            id(one.definition): one
+            for one in self.instances.values()
+            if isinstance(one.definition.states, str)
+        }
+        _, read = self.during(lambda: [declared_states(one, self.constants) for one in ranged.values()])
+        return self.with_sources(read | self._in_repeats)

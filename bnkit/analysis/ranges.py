@@ -1,0 +1,122 @@
+"""The values that a sweep gives its parameter."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+from bnkit import limits
+from bnkit.analysis.curves import fraction_near
+from bnkit.analysis.mentions import Mentions
+from bnkit.errors import Error, InvalidQuery
+from bnkit.language.build import with_parameters
+from bnkit.language.names import Names
+from bnkit.language.parameters import checked_settings
+from bnkit.language.resolve import Resolver
+from bnkit.model.network import Network
+
+POINTS = 21
+MOST_POINTS = 10_001
+_USAGE = "Write NAME=LOW..HIGH, NAME='LOW..HIGH by STEP', or a list such as NAME=1,2,5."
+
+
+class Range(NamedTuple):
+    """`values` rise. `whole` says that the parameter can only be a whole number."""
+
+    parameter: str
+    values: list[Fraction]
+    logarithmic: bool
+    whole: bool
+
+
+def read_range(network: Network, over: str | Mapping[str, object], log: bool, points: int | None) -> Range:
+    name, written = _one_pair(over)
+    (name,) = checked_settings(network.scenario, {name: ""})
+    if points is not None and points < 2:
+        raise InvalidQuery(f"a range needs at least 2 points, not {points}")
+    limits.require(points or 0, MOST_POINTS, "points in one sweep")
+    whole = _takes_whole_numbers(network, name)
+    if isinstance(written, str) and ".." in written:
+        values = _spanned(Resolver(written, Names(network.parameters)), log, points, whole)
+    elif points is not None:
+        raise InvalidQuery("a list of values has its own number of points", fix="Leave out --points.")
+    else:
+        values = _listed(network, written)
+    if log and min(values) <= 0:
+        raise InvalidQuery(
+            "a logarithmic range must lie above 0", fix="Start it at a small number, such as 1e-6."
+        )
+    return Range(name, sorted(set(values)), log, whole)
+
+
+def _one_pair(over: str | Mapping[str, object]) -> tuple[str, object]:
+    if isinstance(over, str):
+        name, _, written = (part.strip() for part in over.partition("="))
+        if name and written:
+            return name, written
+    elif isinstance(over, Mapping) and len(over) == 1:
+        return next(iter(over.items()))
+    raise InvalidQuery(f"a sweep needs one parameter and its range, not {over!r}", fix=_USAGE)
+
+
+def _takes_whole_numbers(network: Network, name: str) -> bool:
+    value = fraction_near(network.parameters[name])
+    if value.denominator != 1:
+        return False
+    if name in Mentions(network).structural:
+        return True
+    for step in (1, -1):
+        try:
+            with_parameters(network, {name: value + Fraction(step, 1000)})
+        except Error:
+            continue
+        return False
+    return True
+
+
+def _listed(network: Network, written: object) -> list[Fraction]:
+    if isinstance(written, str):
+        parts: Iterable[object] = written.strip("[]{}").split(",")
+    else:
+        parts = written if isinstance(written, Iterable) else ()
+    texts = [str(part).strip() for part in parts]
+    if len(texts) < 2 or not all(texts):
+        raise InvalidQuery(f"'{written}' is not a range", fix=_USAGE)
+    limits.require(len(texts), MOST_POINTS, "points in one sweep")
+    resolvers = [Resolver(text, Names(network.parameters)) for text in texts]
+    return [fraction_near(one.constant(one.root())) for one in resolvers]
+
+
+def _spanned(resolver: Resolver, log: bool, points: int | None, whole: bool) -> list[Fraction]:
+    node = resolver.root()
+    if node.kind != "range":
+        raise InvalidQuery(f"'{resolver.text}' is not a range", fix=_USAGE)
+    low, high, *step = (fraction_near(resolver.constant(part)) for part in node.parts)
+    if high <= low or (step and step[0] <= 0):
+        raise resolver.fault(node, "a range must rise, by a step above 0")
+    if step and (log or points):
+        raise resolver.fault(
+            node, "'by' sets the points already", "Leave out the step, or --log and --points."
+        )
+    if not (step or log or points) and low.denominator == high.denominator == 1:
+        step = [Fraction(1)] * ((1 if whole else 5) <= high - low <= 2 * POINTS)
+    if step:
+        limits.require(
+            steps := (high - low) // step[0], MOST_POINTS - 1, "steps in one sweep", "Take larger ones."
+        )
+        return [low + step[0] * number for number in range(steps + 1)]
+    last = (points or POINTS) - 1
+    if log and low > 0:
+        inner = [_log_point(low, high, Fraction(number, last)) for number in range(1, last)]
+    else:
+        inner = [low + (high - low) * number / last for number in range(1, last)]
+    return [low, *(Fraction(round(one)) if whole else one for one in inner), high]
+
+
+def _log_point(low: Fraction, high: Fraction, share: Fraction) -> Fraction:
+    """To six figures, so that it can be typed in again."""
+    first, last = (math.log10(end.numerator) - math.log10(end.denominator) for end in (low, high))
+    exponent, rest = divmod(first + (last - first) * float(share), 1)
+    return min(max(Fraction(f"{10**rest:.5f}") * Fraction(10) ** int(exponent), low), high)

@@ -1,0 +1,123 @@
+"""`suggest`: what to observe next, by its expected information about one variable."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bnkit.engine import numbers
+from bnkit.engine.rational import Array
+from bnkit.errors import InvalidQuery, listing
+from bnkit.inference.joint import joint
+from bnkit.inference.marginals import marginals_in
+from bnkit.inference.pruning import require_decided
+from bnkit.inference.situation import Situation, situate, with_implied
+from bnkit.language.questions import Evidence, read_evidence, variable_number
+from bnkit.model.display import Displayed
+from bnkit.model.network import Network, reachable
+
+# A probability that moves by less than this share of itself has moved only by rounding.
+_NOISE = 1e-11
+
+
+class Candidate(NamedTuple):
+    variable: str
+    bits: float
+
+
+@dataclass(frozen=True, repr=False)
+class Suggestion(Displayed):
+    """Unobserved variables, best first, by their mutual information with the target given the findings.
+
+    `entropy` is what there is still to learn, in bits. `waiting` are the variables that follow from a decision
+    which is not set, and so cannot be ranked.
+    """
+
+    target: str
+    findings: tuple[str, ...]
+    entropy: float
+    candidates: tuple[Candidate, ...]
+    waiting: tuple[str, ...] = ()
+
+
+def suggest(
+    network: Network, variable: str, evidence: Evidence = None, *, engine: str = "bnkit"
+) -> Suggestion:
+    """Rank what has not been observed by how much it is expected to tell about the variable."""
+    target, findings = variable_number(network, variable), read_evidence(network, evidence)
+    situation = situate(network, findings, engine=engine)
+    name, seen = network.variables[target].name, situation.evidence
+    if target in seen:
+        given = listing(one.text for one in findings if getattr(one, "variable", None) == target)
+        raise InvalidQuery(
+            f"{name} is already known, so nothing can tell more of it", fix=f"Leave out {given}."
+        )
+    require_decided(situation.network, [target], seen)
+    undecided = reachable(situation.network.users, situation.network.decisions)
+    unseen = [one for one in network.index.values() if one != target and one not in seen]
+    candidates = [one for one in unseen if one not in undecided]
+    shares, *marginals = _marginals(situation, [target, *candidates])
+    if not candidates:
+        nats = np.zeros(0)
+    elif np.count_nonzero(shares) <= 2 * len(candidates):
+        nats = _by_states(situation, target, shares, candidates, marginals)
+    else:
+        nats = np.array([_by_joint(situation, target, one) for one in candidates])
+    bits = (nats / math.log(2)).tolist()
+    # Rounded, so that candidates which tie keep the file's order.
+    order = sorted(range(len(bits)), key=lambda at: -float(f"{bits[at]:.11g}"))
+    ranked = np.minimum.accumulate(np.array(bits)[order]).tolist() if bits else []
+    live = shares[shares > 0]
+    return Suggestion(
+        name,
+        tuple(one.text for one in findings),
+        abs(float(live @ np.log2(live))),
+        tuple(map(Candidate, [network.variables[candidates[at]].name for at in order], ranked)),
+        tuple(
+            network.variables[one].name
+            for one in unseen
+            if one in undecided and not network.variables[one].decision
+        ),
+    )
+
+
+def _marginals(situation: Situation, wanted: Sequence[int]) -> list[Array]:
+    # Asking for everything lets a network that is asked again use its standing plan.
+    found = marginals_in(situation, wanted if situation.network.decisions else None).distributions
+    return [found[situation.network.variables[one].name].probabilities for one in wanted]
+
+
+def _by_states(
+    situation: Situation, target: int, shares: Array, candidates: Sequence[int], marginals: Sequence[Array]
+) -> Array:
+    """All the marginals again for each of the target's states, bar the likeliest, which is what is left over."""
+    overall = np.concatenate(marginals)
+    likeliest, left, terms = int(shares.argmax()), overall.copy(), np.zeros(len(overall))
+    for state in np.flatnonzero(shares).tolist():
+        if state != likeliest:
+            evidence = with_implied(situation.network, {**situation.evidence, target: state})
+            given = np.concatenate(_marginals(situation._replace(evidence=evidence), candidates))
+            left -= shares[state] * given
+            terms += shares[state] * _divergence(given, overall)
+    terms += shares[likeliest] * _divergence(np.maximum(left, 0) / shares[likeliest], overall)
+    sizes = np.array(list(map(len, marginals)))
+    return np.add.reduceat(terms, sizes.cumsum() - sizes)
+
+
+def _by_joint(situation: Situation, target: int, candidate: int) -> float:
+    both = numbers.floats(joint(situation, [target, candidate]))
+    return float(_divergence(both, np.outer(both.sum(1), both.sum(0))).sum())
+
+
+def _divergence(p: Array, q: Array) -> Array:
+    """The terms p log(p/q) - p + q. They add up to the divergence, and as none is negative nothing cancels."""
+    gap = p - q
+    moved = (np.abs(gap) > _NOISE * q) & (q > 0)
+    with np.errstate(all="ignore"):
+        ratio = gap / q
+        logs = np.where(np.abs(ratio) < 0.5, np.log1p(ratio), np.log(p) - np.log(q))
+        return np.where(moved, np.maximum(np.where(p > 0, p * logs, 0) - gap, 0), 0)

@@ -1,0 +1,95 @@
+"""A probability or a mean as the ratio of two weights, each of them linear in every table.
+
+The tally is a hidden variable that is never summed out. For a condition its states are yes and no. For a mean
+they are the weight of the evidence, and that weight times the positive and the negative part of the value.
+A sum is tallied a term at a time, along a chain. So one pass back down gives the gradients of all the weights.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bnkit.engine import numbers, table
+from bnkit.engine.numbers import Numbers
+from bnkit.engine.rational import Rational
+from bnkit.engine.reverse import with_gradients
+from bnkit.engine.table import Choices
+from bnkit.inference.expressions import lowered, terms_of, values_over
+from bnkit.inference.joint import joints
+from bnkit.inference.problem import Observed, Problem, problem_of
+from bnkit.inference.pruning import requisite
+from bnkit.inference.situation import Situation, extended, lowering_for
+from bnkit.language.evaluate import Undefined, evaluate, full_grid
+from bnkit.model.expression import Expression, variables_in
+from bnkit.model.network import Network
+from bnkit.model.states import YES_NO, of_names
+
+_PARTS = of_names(("whole", "positive", "negative"))
+
+
+class Tally(NamedTuple):
+    """`network` ends with the tally. A mean's values were divided by `scale`, which is None for a condition."""
+
+    network: Network
+    scale: Numbers | None
+
+    @property
+    def variable(self) -> int:
+        return len(self.network.variables) - 1
+
+
+def tally_of(situation: Situation, target: Expression) -> Tally:
+    condition = target.type == "condition"
+    situation, terms = lowered(situation, [target] if condition else list(terms_of(target)))
+    scopes = [variables_in(term) for term in terms]
+    lowering = lowering_for(situation.network)
+    try:
+        grids = [full_grid(scope, lowering.states) for scope in scopes]
+        values = list(map(evaluate, terms, grids))
+    except Undefined:
+        found = zip(terms, scopes, joints(situation, scopes), strict=True)
+        values = [values_over(situation, term, scope, posterior) for term, scope, posterior in found]
+    shapes = [tuple(len(lowering.states(one)) for one in scope) for scope in scopes]
+    if condition:
+        fails = np.broadcast_to(~values[0], shapes[0] or (1,)).reshape(shapes[0])
+        lowering.add("the answer", YES_NO, scopes[0], Choices(fails.astype(np.intp), 2))
+        return Tally(extended(situation.network, lowering.hidden), None)
+    scale = numbers.constant(2 ** int(max(0, *(numbers.logs(one).max() for one in values)) / np.log(2) + 1))
+    last = lowering.add("the answer", _PARTS, (), Choices(np.array(0), len(_PARTS)))
+    for scope, shape, value in zip(scopes, shapes, values, strict=True):
+        link = _link(numbers.divide(value, scale), shape)
+        last = lowering.add("the answer", _PARTS, (*scope, last), table.of_numbers(link))
+    return Tally(extended(situation.network, lowering.hidden), scale)
+
+
+def _link(value: Numbers, shape: tuple[int, ...]) -> Numbers:
+    """Every part is handed on, and the whole also feeds this term into the part of its sign."""
+    value = numbers.spread(value, shape).moved(lambda part: part.reshape(*shape, 1, 1))
+    feeds = np.array([[0, 1, -1], [0, 0, 0], [0, 0, 0]])
+    fed = numbers.multiply(value, Rational(feeds))
+    return numbers.where(numbers.sign(fed) > 0, fed, Rational(np.eye(len(_PARTS), dtype=np.int64)))
+
+
+def stated_evidence(situation: Situation) -> dict[int, int]:
+    """The evidence without the hidden links that it implies: those hold only for today's numbers and findings."""
+    network = situation.network
+    return {
+        variable: state
+        for variable, state in situation.evidence.items()
+        if not (network.variables[variable].hidden and network.users[variable])
+    }
+
+
+def gradient_problem(tally: Tally, evidence: Observed, wanted: Sequence[bool]) -> tuple[Problem, list[int]]:
+    """A problem whose outputs are the tally's weights and then their gradients, and which slots those are for.
+
+    They are the tables that bear on the tally, of the variables that are marked in `wanted`.
+    """
+    network, kept = tally.network, (tally.variable,)
+    members, _ = requisite(network.inputs, network.users, kept, evidence)
+    problem = problem_of(network, members, evidence, kept, uses=3)
+    slots = [slot for slot, member in enumerate(members) if member < len(wanted) and wanted[member]]
+    return problem._replace(plan=with_gradients(problem.plan, slots, kept)), slots

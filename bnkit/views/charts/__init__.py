@@ -1,0 +1,1 @@
+"""Pictures of results: the frequency tree, the tornado chart and the sweep plot."""

@@ -1,0 +1,61 @@
+"""`chart`: the picture that goes with an explanation, a sensitivity analysis or a sweep."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bnkit.analysis.explain import Explanation
+from bnkit.analysis.sensitivity import Sensitivity
+from bnkit.analysis.sweep import Sweep
+from bnkit.errors import InvalidQuery, Location
+from bnkit.formats.disk import PathLike, write_whole
+
+FORMATS = ("svg", "png", "pdf")
+
+
+@dataclass(frozen=True, repr=False)
+class Chart:
+    """A picture that shows itself in a notebook. `render` gives the content of an `svg`, `png` or `pdf` file."""
+
+    render: Callable[[str], bytes]
+
+    @property
+    def svg(self) -> str:
+        text = self.render("svg").decode()
+        return text[text.index("<svg") :]
+
+    def save(self, path: PathLike) -> None:
+        """The file's ending chooses the format."""
+        ending = Path(path).suffix.lower().removeprefix(".")
+        if ending not in FORMATS:
+            where = Location(os.fspath(path))
+            raise InvalidQuery(
+                "a chart's name ends in .svg, .png or .pdf", where, "The ending chooses the format."
+            )
+        write_whole(path, self.render(ending))
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+    def __repr__(self) -> str:
+        return 'A chart. To see it: .save("chart.svg"), or .png or .pdf'
+
+
+def chart(result: Explanation | Sensitivity | Sweep, *, top: int = 12) -> Chart:
+    """A tree of natural frequencies, a tornado chart of the `top` inputs, or a plot of the sweep."""
+    if isinstance(result, Explanation):
+        from bnkit.views.charts.tree import tree_dot
+        from bnkit.views.graphviz_layout import render
+
+        return Chart(partial(render, tree_dot(result)))
+    if not isinstance(result, Sensitivity | Sweep):
+        raise InvalidQuery("only the results of explain, sensitivity and sweep have a chart")
+    from bnkit.views.charts import plotting, sweep_plot, tornado
+
+    if isinstance(result, Sweep):
+        return Chart(partial(plotting.rendered, partial(sweep_plot.plot, result)))
+    return Chart(partial(plotting.rendered, partial(tornado.plot, result, tornado.bars_of(result, top))))

@@ -1,0 +1,84 @@
+"""What the plots share: one style, users' text kept as text, and the same bytes every time."""
+
+from __future__ import annotations
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from threading import Lock
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from bnkit.views.diagram.shapes import INK, QUIET, RULE, TRACK
+from bnkit.views.graphviz_layout import legible
+
+_STYLE = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "bnkit",
+    "pdf.fonttype": 42,
+    "font.size": 9.5,
+    "text.color": INK,
+    "axes.labelcolor": QUIET,
+    "axes.edgecolor": RULE,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": TRACK,
+    "xtick.color": RULE,
+    "ytick.color": RULE,
+    "xtick.labelcolor": QUIET,
+    "ytick.labelcolor": QUIET,
+    "legend.frameon": False,
+}
+_UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
+# Matplotlib's settings are global.
+_LOCK = Lock()
+
+
+def rendered(plot: Callable[[Figure], None], format: str) -> bytes:
+    content = io.BytesIO()
+    with _LOCK, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        figure = Figure()
+        plot(figure)
+        figure.savefig(
+            content,
+            format=format,
+            dpi=160,
+            bbox_inches="tight",
+            pad_inches=0.25,
+            metadata=_UNDATED.get(format),
+        )
+    return content.getvalue()
+
+
+def wrapped(text: str, width: int, lines: int = 2) -> str:
+    return textwrap.fill(legible(text), width, max_lines=lines, placeholder=" …")
+
+
+def ticks(digits: int = 6) -> FuncFormatter:
+    """Plain text, since the usual labels of a logarithmic axis are mathtext."""
+    return FuncFormatter(
+        lambda value, _: f"{value:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    )
+
+
+def legend_below(axes: Axes, handles: Sequence[Artist], labels: Sequence[str], columns: int) -> None:
+    """The labels are set afterwards, since matplotlib leaves out one that starts with an underscore."""
+    height = axes.get_position().height * axes.figure.bbox.height / axes.figure.dpi
+    legend = axes.legend(
+        handles,
+        ["-"] * len(labels),
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.55 / height),
+        ncols=columns,
+        handlelength=2.6,
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(wrapped(label, 36))

@@ -1,0 +1,103 @@
+"""The plot of a sweep, with its crossings marked."""
+
+from __future__ import annotations
+
+import math
+from itertools import cycle
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
+
+from bnkit.analysis.sweep import Sweep
+from bnkit.errors import InvalidQuery
+from bnkit.views.charts.plotting import legend_below, ticks, wrapped
+from bnkit.views.diagram.shapes import AMBER, BLUE, INK, PAPER, QUIET, RULE
+from bnkit.views.figures import decimal_text
+
+# Each line differs from the next in dashes and markers too, so colour is never needed to tell them apart.
+_COLOURS = (BLUE, AMBER, INK, "#009e73", "#cc79a7")
+_DASHES = ("-", "--", ":", "-.")
+_MARKERS = "os^DvPX"
+_MOST_MARKED = 45
+_DRAWABLE = 1e300
+
+
+def plot(result: Sweep, figure: Figure) -> None:
+    figure.set_size_inches(6.2, 3.5)
+    axes = figure.add_axes((0, 0, 1, 1))
+    settings = [point.at.value for point in result.points]
+    columns = [_heights(result, name) for name in result.series]
+    finite = [height for column in columns for height in column if not math.isnan(height)]
+    if (
+        not finite
+        or max(map(abs, settings)) > _DRAWABLE
+        or (result.logarithmic and settings[0] < 1 / _DRAWABLE)
+    ):
+        raise InvalidQuery(
+            "these numbers are too large or too small to plot", fix="Write them to a .csv file."
+        )
+    every = math.ceil(len(settings) / _MOST_MARKED)
+    lines = [
+        axes.plot(settings, column, color=colour, ls=dashes, marker=marker, ms=3.5, markevery=every, lw=1.8)[
+            0
+        ]
+        for column, colour, dashes, marker in zip(columns, cycle(_COLOURS), cycle(_DASHES), cycle(_MARKERS))
+    ]
+    if result.logarithmic:
+        axes.set_xscale("log")
+        if min(finite) > 0 and max(finite) > 1000 * min(finite) and not result.crossings:
+            axes.set_yscale("log")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(ticks(10))
+        narrow = axis is axes.xaxis and result.logarithmic and settings[-1] < 10 * settings[0]
+        axis.set_minor_formatter(ticks() if narrow else NullFormatter())
+    axes.grid()
+    _mark(axes, result, settings)
+    axes.set_xlabel(wrapped(result.parameter, 70))
+    axes.set_ylabel(
+        {"best": "expected utility", "P": "probability", "dist": "probability"}.get(result.kind, "the answer")
+    )
+    axes.set_title(wrapped(result.text, 66, 3), fontweight="bold", fontsize=11, pad=22)
+    if result.kind in ("best", "dist"):
+        legend_below(axes, lines, result.series, min(len(lines), 4))
+
+
+def _heights(result: Sweep, name: str) -> list[float]:
+    """A point that has no value, or an infinite one, is a gap in the line."""
+    values = (point.values.get(name) for point in result.points)
+    return [one.value if one and abs(one.value) < _DRAWABLE else math.nan for one in values]
+
+
+def _mark(axes: Axes, result: Sweep, settings: list[float]) -> None:
+    low, high = axes.get_ylim()
+    if result.threshold and low <= result.threshold.value <= high:
+        axes.axhline(result.threshold.value, color=QUIET, linewidth=0.9, linestyle=(0, (4, 3)), zorder=1.8)
+    if settings[0] <= (now := result.current.value) <= settings[-1]:
+        axes.axvline(now, color=RULE, linewidth=1, zorder=1.8)
+        label, above = f"as set: {decimal_text(now)}", axes.get_xaxis_transform()
+        axes.annotate(
+            label,
+            (now, 1),
+            (0, 3),
+            xycoords=above,
+            textcoords="offset points",
+            ha="center",
+            fontsize=8,
+            color=QUIET,
+        )
+    for number, (at, height, _, _) in enumerate(result.crossings):
+        axes.plot(at.value, height, "o", ms=9, mfc=PAPER, mec=INK, mew=1.6, zorder=4)
+        upper = height > (low + high) / 2
+        axes.annotate(
+            f"crosses at {decimal_text(at)}",
+            (at.value, height),
+            (0, (-1 if upper else 1) * (38 + 20 * (number % 3))),
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            fontweight="bold",
+            fontsize=9,
+            bbox={"boxstyle": "round,pad=0.3", "facecolor": PAPER, "edgecolor": RULE},
+            arrowprops={"arrowstyle": "-", "color": INK, "shrinkB": 5, "linewidth": 0.8},
+        )

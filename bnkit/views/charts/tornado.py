@@ -1,0 +1,107 @@
+"""The tornado chart: the answer with each input a tenth lower and a tenth higher."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from bnkit import limits
+from bnkit.analysis.inputs import SWING, Input, Swing
+from bnkit.analysis.sensitivity import Sensitivity
+from bnkit.errors import InvalidQuery
+from bnkit.views.charts.plotting import legend_below, ticks, wrapped
+from bnkit.views.diagram.shapes import BLUE, INK, PALE_BLUE, QUIET
+from bnkit.views.documents.sensitivity import headline
+from bnkit.views.figures import decimal_text
+
+MOST_BARS = 100
+_LOWER, _HIGHER = Patch(facecolor=PALE_BLUE, edgecolor=BLUE), Patch(facecolor=BLUE, edgecolor=BLUE)
+_ROW_INCHES = 0.42
+
+
+class Bars(NamedTuple):
+    input: Input
+    lower: Swing | None
+    higher: Swing | None
+
+
+def bars_of(result: Sensitivity, top: int) -> list[Bars]:
+    """Widest first, without the inputs that leave the answer as it is."""
+    limits.require(min(top, len(result.inputs)), MOST_BARS, "bars in one chart", "Lower --top.")
+
+    def width(bars: Bars) -> float:
+        answers = [result.value, *(swing.answer for swing in bars[1:] if isinstance(swing, Swing))]
+        return max(answers) - min(answers)
+
+    found = [Bars(one, *result.inputs.swings(at)) for at, one in enumerate(result.inputs[:top])]
+    moving = [one for one in found if 1e-12 * abs(result.value) < width(one) < 1e300]
+    if not moving:
+        raise InvalidQuery("no input moves the answer enough to draw", fix="Leave out -o to see the figures.")
+    return sorted(moving, key=lambda one: -float(f"{width(one):.9g}"))
+
+
+def plot(result: Sensitivity, rows: Sequence[Bars], figure: Figure) -> None:
+    figure.set_size_inches(5.2, _ROW_INCHES * (len(rows) + 0.4))
+    axes = figure.add_axes((0, 0, 1, 1))
+    for number, row in enumerate(rows):
+        _draw_bars(axes, number, row, result.value)
+        flip = row.input.flips_at
+        said = f"flips at {decimal_text(flip)}" if flip else row.input.remark or "never flips"
+        beside = axes.get_yaxis_transform()
+        axes.text(1.03, number, said, transform=beside, va="center", color=INK if flip else QUIET)
+    labels = [f"{wrapped(row.input.name, 46)} = {decimal_text(row.input.value)}" for row in rows]
+    axes.set_yticks(range(len(rows)), labels, color=INK)
+    axes.set_ylim(len(rows) - 0.3, -0.7)
+    axes.tick_params(axis="y", length=0, pad=8)
+    axes.spines["left"].set_visible(False)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.17)
+    axes.axvline(result.value, color=INK, linewidth=1)
+    _mark_threshold(axes, result)
+    axes.grid(axis="x")
+    axes.locator_params(axis="x", nbins=5)
+    axes.xaxis.set_major_formatter(ticks(12))
+    axes.set_xlabel(wrapped(f"lead of {next(iter(result.options))}" if result.options else "the answer", 60))
+    axes.set_title(wrapped(headline(result), 70, 3), fontweight="bold", fontsize=11, pad=22)
+    legend_below(
+        axes, [_LOWER, _HIGHER], [f"input {float(SWING):.0%} {way}" for way in ("lower", "higher")], 2
+    )
+
+
+def _draw_bars(axes: Axes, number: int, row: Bars, base: float) -> None:
+    """Each bar ends with the input's value there. Two that point the same way share the row."""
+    swings = [
+        (swing, look)
+        for swing, look in ((row.lower, _LOWER), (row.higher, _HIGHER))
+        if swing and swing.answer != base
+    ]
+    stacked = len(swings) == 2 and (swings[0][0].answer > base) == (swings[1][0].answer > base)
+    for place, (swing, look) in enumerate(swings):
+        middle, way = number + (place - 0.5) * 0.36 * stacked, 1 if swing.answer > base else -1
+        colours = {"color": look.get_facecolor(), "edgecolor": look.get_edgecolor()}
+        axes.barh(middle, swing.answer - base, 0.32 if stacked else 0.6, base, linewidth=0.8, **colours)
+        axes.annotate(
+            decimal_text(swing.value, 3),
+            (swing.answer, middle),
+            (4 * way, 0),
+            textcoords="offset points",
+            ha="left" if way > 0 else "right",
+            va="center",
+            fontsize=8,
+            color=QUIET,
+        )
+
+
+def _mark_threshold(axes: Axes, result: Sensitivity) -> None:
+    level, (low, high) = result.threshold.value, axes.get_xlim()
+    if low <= level <= high:
+        axes.axvline(level, color=INK, linewidth=1, linestyle=(0, (4, 3)))
+        label = "tie" if result.options else "threshold"
+        above = axes.get_xaxis_transform()
+        axes.annotate(
+            label, (level, 1), (0, 3), xycoords=above, textcoords="offset points", ha="center", fontsize=8
+        )

@@ -1,0 +1,238 @@
+"""The working behind an answer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bnkit.analysis.bayes import Frequencies, Odds
+from bnkit.analysis.explain import Explanation
+from bnkit.analysis.steps import Step
+from bnkit.errors import listing
+from bnkit.inference.results import Value
+from bnkit.views.blocks import Bar, Block, Cell, Grid, Heading, Line
+from bnkit.views.brief import brief, term
+from bnkit.views.figures import decimal_text, equated, json_value
+
+_MOST_FINDINGS = 20
+_NO_VALUE = "-"
+
+
+def document(result: Explanation, exact: bool = False) -> Iterator[Block]:
+    yield Line(headline(result, exact), "strong")
+    if result.causes:
+        yield from _total_probability(result, exact)
+    if result.table and (result.evidence or not result.causes or result.kind in ("dist", "MAP")):
+        yield from _bayes_table(result, exact) if result.evidence else _priors(result, exact)
+    if result.evidence and result.kind in ("E", "Var") and result.before:
+        moment = "mean" if result.kind == "E" else "variance"
+        figures = brief(result.before, exact), brief(result.number, exact)
+        yield Line(f"The {moment} is {figures[0]} under the prior, and {figures[1]} under the posterior.")
+    if result.evidence and result.odds:
+        yield from _odds(result, result.odds, exact)
+    if result.frequencies:
+        yield from _frequencies(result, result.frequencies)
+    if len(result.findings) > 1 or any(one.irrelevant for one in result.findings):
+        yield from _findings(result, exact)
+    if result.steps:
+        yield from _steps(result.steps, exact)
+    yield from (Line(note, "quiet") for note in result.notes)
+
+
+def headline(result: Explanation, exact: bool = False) -> str:
+    if result.kind in ("dist", "MAP"):
+        return f"{result.text}: the likeliest is {result.hypothesis}, with {brief(result.number, exact)}"
+    return f"{result.text} {equated(result.number, exact)}"
+
+
+def evidence_label(result: Explanation) -> str:
+    joined = " and ".join(result.evidence[:4])
+    if len(result.evidence) == 1 or (len(result.evidence) < 4 and len(joined) < 60):
+        return joined
+    return f"all {len(result.evidence):,} findings"
+
+
+def _cell(number: Value | None, exact: bool) -> str:
+    return _NO_VALUE if number is None else brief(number, exact)
+
+
+def _priors(result: Explanation, exact: bool) -> Iterator[Block]:
+    yield Heading("Nothing is observed, so the prior gives the answer")
+    rows = [(one.label, brief(one.prior, exact), Bar(one.prior.value)) for one in result.table]
+    yield Grid(rows, strong=[at for at, one in enumerate(result.table) if one.asked])
+
+
+def _total_probability(result: Explanation, exact: bool) -> Iterator[Block]:
+    yield Heading("Total probability, case by case")
+    rows = [(label, *(_cell(one, exact) for one in figures)) for label, *figures in result.causes]
+    last = ("total", "1", "", "" if result.kind == "odds" else brief(result.number, exact))
+    yield Grid(
+        [*rows, last], ("case", "P(case)", f"P({result.hypothesis} | case)", "product"), strong=[len(rows)]
+    )
+    if result.kind == "odds":
+        yield Line("The odds are the total of the products, divided by 1 less that total.")
+
+
+def _bayes_table(result: Explanation, exact: bool) -> Iterator[Block]:
+    yield Heading("The Bayes table")
+    rows: list[Sequence[Cell]] = [
+        (one.label, *(_cell(number, exact) for number in one[1:5]), Bar(one.posterior.value))
+        for one in result.table
+    ]
+    rows.append(("total", "1", "", _cell(result.weight, exact), "1", ""))
+    header = "hypothesis", "prior", "likelihood", "product", "posterior", ""
+    yield Grid(rows, header, strong=[at for at, one in enumerate(result.table) if one.asked])
+    yield Line(
+        f"The likelihood is P({evidence_label(result)} | hypothesis). A posterior is its product over the total.",
+        "quiet",
+    )
+
+
+def _odds(result: Explanation, odds: Odds, exact: bool) -> Iterator[Block]:
+    yield Heading(f"The odds on {result.hypothesis}")
+    if odds.ratio is None or odds.if_true is None or odds.if_false is None:
+        certainty = "certain" if odds.if_true else "impossible"
+        yield Line(
+            f"It was {certainty} already, so there is no likelihood ratio, and no finding could move it."
+        )
+        return
+    prior, ratio, posterior = (term(one, exact) for one in odds[:3])
+    sign = (
+        "=" if all(one.exact is not None and "." not in term(one, exact) for one in odds[:3] if one) else "≈"
+    )
+    sign = "=" if "∞" in ratio else sign
+    yield Line(f"prior odds × likelihood ratio = posterior odds: {prior} × {ratio} {sign} {posterior}")
+    yield Line(
+        f"The evidence has probability {brief(odds.if_true, exact)} if this is true "
+        f"and {brief(odds.if_false, exact)} if not. {_verdict(odds.ratio)}"
+    )
+
+
+def _verdict(ratio: Value) -> str:
+    if ratio.log is None and ratio.value in (0, math.inf):
+        return "So the evidence rules it out." if ratio.value == 0 else "So the evidence proves it."
+    if ratio.exact == 1 or (ratio.exact is None and math.isclose(ratio.value, 1, rel_tol=1e-12)):
+        return "It makes the evidence no more or less expected, so the odds stay as they were."
+    rises = (ratio.value if ratio.exact is None else ratio.exact) > 1
+    return f"It makes the evidence {'more' if rises else 'less'} expected, so the odds {'rise' if rises else 'fall'}."
+
+
+def moral(result: Explanation, frequencies: Frequencies) -> str:
+    matching = sum(one.matching for one in frequencies.branches)
+    asked = sum(one.matching for one in frequencies.branches if one.asked)
+    return f"Of the {matching:,} with {evidence_label(result)}, {asked:,} {'has' if asked == 1 else 'have'} {result.hypothesis}."
+
+
+def _frequencies(result: Explanation, frequencies: Frequencies) -> Iterator[Block]:
+    yield Heading("Natural frequencies" + " (rounded)" * frequencies.rounded)
+    rows = [(one.label, f"{one.cases:,}", f"{one.matching:,}") for one in frequencies.branches]
+    asked = [at for at, one in enumerate(frequencies.branches) if one.asked]
+    yield Grid(
+        rows, (f"of {frequencies.cases:,} cases", "in all", f"with {evidence_label(result)}"), "<>>", asked
+    )
+    yield Line(moral(result, frequencies))
+
+
+def _findings(result: Explanation, exact: bool) -> Iterator[Block]:
+    yield Heading("Each finding, by its effect")
+    rows = [
+        (
+            one.finding,
+            _cell(one.without, exact),
+            "irrelevant (d-separated)" if one.irrelevant else _push(result, one.without),
+        )
+        for one in result.findings[:_MOST_FINDINGS]
+    ]
+    yield Grid(rows, ("finding", "answer without it", "effect"))
+    if rest := result.findings[_MOST_FINDINGS:]:
+        irrelevant = sum(one.irrelevant for one in rest)
+        yield Line(
+            f"And {len(rest):,} more, {irrelevant:,} of them irrelevant; --json has them all.", "quiet"
+        )
+    if result.conflict is not None:
+        if result.conflict > 0:
+            verdict = "The findings conflict: they are rarer together than if they were independent."
+        else:
+            verdict = "The findings do not conflict."
+        yield Line(
+            f"{verdict} Jensen's measure is {decimal_text(result.conflict, 3)} bits; above 0 is conflict."
+        )
+
+
+def _push(result: Explanation, without: Value | None) -> str:
+    if without is None:
+        return "needed for an answer"
+    answer = result.number
+    if answer.exact is not None and without.exact is not None:
+        gap = float((answer.exact > without.exact) - (answer.exact < without.exact))
+    elif answer.log is not None and without.log is not None:
+        gap = 0 if math.isclose(answer.log, without.log, abs_tol=1e-9) else answer.log - without.log
+    else:
+        gap = 0 if math.isclose(answer.value, without.value, rel_tol=1e-12) else answer.value - without.value
+    return (
+        "raises it"
+        if gap > 0
+        else "lowers it"
+        if gap < 0
+        else "negligible"
+        if without.exact is None
+        else "none"
+    )
+
+
+def _recipe(step: Step) -> str:
+    product = " × ".join(f"f{factor + 1}" for factor in step.factors)
+    return step.source or product + (f", summed over {listing(step.summed)}" if step.summed else "")
+
+
+def _steps(steps: Sequence[Step], exact: bool) -> Iterator[Block]:
+    yield Heading("The elimination, over the tables that bear on the question")
+    for number, step in enumerate(steps, 1):
+        yield Line(f"f{number}({', '.join(step.variables)}) = {_recipe(step)}")
+        yield Grid([(*row.states, brief(row.number, exact)) for row in step.rows])
+    yield Line(f"Divided by its total, f{len(steps)} is the posterior.")
+
+
+def _record(record: Any) -> dict[str, Any] | None:
+    """A row of the working. Each number is a float, with its fraction or its logarithm beside it."""
+    if record is None:
+        return None
+    fields: dict[str, Any] = {}
+    for key, value in record._asdict().items():
+        fields |= _figure(key, value) if isinstance(value, Value) else {key: value}
+    return fields
+
+
+def _figure(key: str, number: Value | None) -> dict[str, Any]:
+    forms = json_value(number) if number else {"value": None}
+    names = {"value": key, "exact": f"exact_{key}", "log_value": f"log_{key}"}
+    return {names[form]: value for form, value in forms.items()}
+
+
+def data(result: Explanation) -> dict[str, Any]:
+    crowd = result.frequencies
+    return {
+        "query": result.query,
+        "understood": result.text,
+        "hypothesis": result.hypothesis,
+        **json_value(result.number),
+        **_figure("prior", result.before),
+        **_figure("likelihood_ratio", result.odds and result.odds.ratio),
+        **_figure("evidence", result.weight),
+        "table": list(map(_record, result.table)),
+        "odds": _record(result.odds),
+        "frequencies": crowd and {**crowd._asdict(), "branches": list(map(_record, crowd.branches))},
+        "causes": list(map(_record, result.causes)),
+        "findings": list(map(_record, result.findings)),
+        "conflict": result.conflict,
+        "steps": [
+            {
+                "from": _recipe(step),
+                "variables": step.variables,
+                "rows": [{"states": row.states, **json_value(row.number)} for row in step.rows],
+            }
+            for step in result.steps
+        ],
+        "notes": result.notes,
+    }

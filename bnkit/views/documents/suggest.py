@@ -1,0 +1,39 @@
+"""What to observe next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from bnkit.analysis.suggest import Suggestion
+from bnkit.errors import listing
+from bnkit.views.blocks import Bar, Block, Grid, Line
+from bnkit.views.figures import decimal_text
+
+TOP = 20
+
+
+def document(result: Suggestion, exact: bool = False, top: int = TOP) -> Iterator[Block]:
+    given = f", given {listing(result.findings, 4)}" if result.findings else ""
+    yield Line(
+        f"There are {decimal_text(result.entropy)} bits to learn about {result.target}{given}", "strong"
+    )
+    shares = [(one, result.entropy and min(one.bits / result.entropy, 1)) for one in result.candidates[:top]]
+    rows = [(one.variable, decimal_text(one.bits), f"{share:.1%}", Bar(share)) for one, share in shares]
+    if rows:
+        yield Grid(rows, ("observe", "expected bits", "share", ""), "<>>", [0] * (shares[0][1] > 0))
+    if not any(one.bits for one in result.candidates):
+        yield Line("Nothing that is left to observe would tell anything about it.")
+    if len(result.candidates) > top:
+        yield Line(f"These are the best {top:,} of {len(result.candidates):,}; --json has them all.", "quiet")
+    if result.waiting:
+        yield Line(f"To rank {listing(result.waiting)}, set the decisions before it with --given.", "quiet")
+
+
+def data(result: Suggestion) -> dict[str, Any]:
+    return {
+        "target": result.target,
+        "entropy": result.entropy,
+        "candidates": [one._asdict() for one in result.candidates],
+        "waiting": result.waiting,
+    }

@@ -1,0 +1,98 @@
+"""An answer over the range of a parameter."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from bnkit.analysis.sweep import Crossing, Point, Sweep
+from bnkit.model.literals import literal
+from bnkit.views.blocks import Bar, Block, Cell, Grid, Line
+from bnkit.views.brief import brief
+from bnkit.views.figures import decimal_text, json_number, json_value
+
+_SETTING_DIGITS = 6
+
+
+def document(result: Sweep, exact: bool = False) -> Iterator[Block]:
+    yield Line(f"{result.text} as {result.parameter} varies", "strong")
+    columns = result.series if result.kind in ("best", "dist") else ("answer",)
+    header = result.parameter, *columns, "best" * (result.kind == "best")
+    yield Grid([_row(result, point, exact) for point in result.points], header)
+    for crossing in result.crossings:
+        yield Line(f"At {result.parameter} = {brief(crossing.at, exact)} {change(result, crossing)}.")
+    if result.threshold and not result.crossings:
+        yield Line(
+            f"The answer does not cross {brief(result.threshold)} from one of these points to the next."
+        )
+
+
+def change(result: Sweep, crossing: Crossing) -> str:
+    if result.threshold is None:
+        return f"the best changes from {crossing.before} to {crossing.after}"
+    return f"the answer {'rises' if crossing.after == 'above' else 'falls'} through {brief(result.threshold)}"
+
+
+def _row(result: Sweep, point: Point, exact: bool) -> tuple[Cell, ...]:
+    setting = decimal_text(point.at, _SETTING_DIGITS)
+    if not point.values:
+        return setting, "impossible evidence"
+    values = [point.values.get(name) for name in result.series]
+    last = Bar(values[0].value) if result.kind == "P" and values[0] else " or ".join(point.best)
+    return setting, *(brief(one, exact) if one else "" for one in values), last
+
+
+def data(result: Sweep) -> dict[str, Any]:
+    return {
+        "query": result.query,
+        "understood": result.text,
+        "parameter": result.parameter,
+        "threshold": result.threshold and json_number(result.threshold.value),
+        "points": [_point(result, point) for point in result.points],
+        "crossings": [
+            {
+                "at": json_number(one.at.value),
+                "exact": json_value(one.at)["exact"],
+                "from": one.before,
+                "to": one.after,
+            }
+            for one in result.crossings
+        ],
+    }
+
+
+def _point(result: Sweep, point: Point) -> dict[str, Any]:
+    entry: dict[str, Any] = {"at": json_number(point.at.value)}
+    if not point.values:
+        return entry | {"value": None, "error": "impossible evidence"}
+    if result.kind not in ("best", "dist"):
+        return entry | json_value(point.values[result.text])
+    forms = {name: json_value(value) for name, value in point.values.items()}
+    entry |= {
+        key: {name: one[form] for name, one in forms.items()}
+        for key, form in (("values", "value"), ("exact", "exact"))
+    }
+    return entry | {"choose": point.best} if point.best else entry
+
+
+def csv_text(result: Sweep) -> str:
+    """A row for each point, with empty cells where the evidence is impossible."""
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    choice = result.kind == "best"
+    writer.writerow(map(_inert, (result.parameter, *result.series, *["best"] * choice)))
+    for point in result.points:
+        values = [point.at, *map(point.values.get, result.series)]
+        cells = [
+            "" if one is None else repr(one.value) if one.log is None else decimal_text(one, 12)
+            for one in values
+        ]
+        writer.writerow(cells + [_inert(" or ".join(point.best))] * choice)
+    return out.getvalue()
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not literal(text) else text
