@@ -13,7 +13,9 @@ import resource
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from multiprocessing.connection import Connection
+from statistics import mean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +54,7 @@ def questions_for(net: bnkit.Network, work: str, seed: int) -> list[list[Questio
     """
     random, size = np.random.default_rng(seed), len(net.variables)
     heavy = bnkit.info(net).work > 5e6
-    runs, length = {"new": (1, 100), "same": (10, 30), "marginals": (1, 30), "mpe": (1, 10)}[work]
+    runs, length = {"new": (1, 100), "same": (10, 200), "marginals": (1, 30), "mpe": (1, 10)}[work]
     runs, length = (max(runs // 2, 1), length // 3) if heavy else (runs, length)
     cases = iter(networks.sampled_states(net, runs * length + runs, seed).tolist())
 
@@ -117,7 +119,9 @@ def time_agrum(
             if work in ("new", "same"):
                 engine.setTargets({target})
         if work == "mpe":
-            return 2 ** engine.mpeLog2Posterior()[1]
+            with suppress(pyagrum.FatalError):
+                return 2 ** engine.mpeLog2Posterior()[1]
+            return None
         return (
             [engine.posterior(one) for one in everything] if work == "marginals" else engine.posterior(target)
         )
@@ -140,6 +144,10 @@ def time_agrum(
         ask(*question)
 
     timed(dropped, flat(warm))
+    if work == "mpe":
+        # Its mpe() fails on much evidence, so it is timed on the questions that it can answer.
+        each = [timed(copied, [question]) for question in flat(runs)]
+        return Timed(mean(one.seconds for one in each if one.answers[0]), [one.answers[0] for one in each])
     # Copying its answers into Python is slow, and is not charged to pyAgrum.
     return Timed(timed(dropped, flat(runs)).seconds, timed(copied, flat(runs)[:5]).answers)
 
@@ -193,7 +201,7 @@ def agree(work: str, ours: Timed, theirs: Timed) -> bool:
 
     pairs = zip(ours.answers, theirs.answers, strict=False)
     tolerance = {"rtol": 1e-9, "atol": 0} if work == "mpe" else {"rtol": 0, "atol": 1e-9}
-    return all(np.allclose(flat(one), flat(other), **tolerance) for one, other in pairs)
+    return all(np.allclose(flat(one), flat(other), **tolerance) for one, other in pairs if other is not None)
 
 
 class Line(NamedTuple):
@@ -210,7 +218,8 @@ class Line(NamedTuple):
 def measure(name: str, work: str, seed: int, with_pgmpy: bool) -> Line:
     """Each library first answers two other questions, untimed: an engine is built once and used many times."""
     net = networks.network(name)
-    runs, warm = questions_for(net, work, seed), [questions_for(net, "mpe", seed + 1000)[0][:2]]
+    runs = questions_for(net, work, seed)
+    warm = [[question] for question in questions_for(net, "mpe", seed + 1000)[0][:2]]
     ours, best, engine, patience = time_bnkit(net, work, runs, warm), math.inf, "", 60.0
     order = (
         ENGINES if work in ("new", "same") else ENGINES[1:2] if work == "mpe" else (*ENGINES[1:], ENGINES[0])
@@ -237,7 +246,7 @@ def _cell(line: Line) -> str:
 
 def summary(results: dict[str, dict[str, Line]], works: Sequence[str]) -> Iterator[list[str]]:
     for work in works:
-        title, mean, floor = WORK[work]
+        title, target, floor = WORK[work]
         ratios = {name: lines[work].ratio for name, lines in results.items() if lines[work].engine}
         held_out = [ratio for name, ratio in ratios.items() if name in networks.HELD_OUT]
         pgmpy = [one[work].pgmpy / one[work].bnkit for one in results.values() if one[work].pgmpy < math.inf]
@@ -248,7 +257,7 @@ def summary(results: dict[str, dict[str, Line]], works: Sequence[str]) -> Iterat
         ]
         yield [
             title,
-            f"{mean}×, {floor}×" if mean else "–",
+            f"{target}×, {floor}×" if target else "–",
             *means[:2],
             f"{ratios[worst]:.1f}× ({worst})",
             means[2],

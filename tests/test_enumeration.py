@@ -41,7 +41,7 @@ def test_posteriors_and_marginals_in_floats(load, floats):
         names = list(random_evidence(random, nodes))
         # The same variables with new values, then new variables, since a network remembers its plans.
         again = [
-            {node.name: random.choice(node.states) for node in nodes if node.name in names} for _ in range(4)
+            {node.name: random.choice(node.states) for node in nodes if node.name in names} for _ in range(7)
         ]
         for evidence in (*again, random_evidence(random, nodes), random_evidence(random, nodes)):
             weight = sum(weight for _, weight in worlds(nodes, evidence))

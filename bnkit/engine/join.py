@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from inspect import unwrap
 from math import prod
 from string import ascii_letters
 from typing import NamedTuple
@@ -19,6 +21,8 @@ Kernel = Callable[[Array, Array], Array]
 _SMALL = 600
 _REMEMBERED_JOINS = 2**14
 _BLOCK = 2**16
+# Looking for array types that override einsum takes a third of the time of a small join.
+_einsum = unwrap(np.einsum)
 
 
 class Join(NamedTuple):
@@ -48,21 +52,24 @@ class Space:
 
 
 def _join(sizes: Sequence[int], left: Scope, right: Scope, dropped: Scope) -> Join:
-    union = left + tuple([variable for variable in right if variable not in left])
-    kept = [variable for variable in union if variable not in dropped] if dropped else union
-    cost = size = 1
-    for variable in kept:
-        size *= sizes[variable]
-    cost = size
-    for variable in dropped:
+    union, places, cost = left, [], 1
+    for variable in right:
+        if variable in left:
+            places.append(left.index(variable))
+        else:
+            places.append(len(union))
+            union += (variable,)
+    for variable in union:
         cost *= sizes[variable]
+    size = cost
+    for variable in dropped:
+        size //= sizes[variable]
     if cost > _SMALL or len(union) > len(ascii_letters):
-        layout = _layout(sizes, left, right, dropped)
-        return Join(layout.scope, size, layout.cost, layout.multiply, left, right, dropped, sizes)
-    kernel = _small_kernel(
-        len(left), tuple([union.index(variable) for variable in right]), tuple(map(union.index, dropped))
-    )
-    return Join(tuple(kept), size, cost, kernel, left, right, dropped, sizes)
+        layout = _Layout(sizes, left, right, dropped)
+        return Join(layout.scope, size, layout.cost(size), layout.multiply, left, right, dropped, sizes)
+    scope = tuple([variable for variable in union if variable not in dropped]) if dropped else union
+    kernel = _small_kernel(len(left), tuple(places), tuple(map(union.index, dropped)))
+    return Join(scope, size, cost, kernel, left, right, dropped, sizes)
 
 
 @lru_cache(_REMEMBERED_JOINS)
@@ -71,14 +78,19 @@ def _small_kernel(left_count: int, right: Scope, dropped: Scope) -> Kernel:
     count = max(left_count, max(right, default=-1) + 1)
     last = left_count - 1
     if not dropped and right == tuple(range(count - len(right), count)) and count == left_count:
-        return np.multiply
-    if dropped == (last,) and right in ((last,), (last, left_count)) and left_count:
-        return np.dot
-    kept = [axis for axis in range(count) if axis not in dropped]
-    first, second, result = (
-        "".join(ascii_letters[axis] for axis in axes) for axes in (range(left_count), right, kept)
-    )
-    return partial(np.einsum, f"{first},{second}->{result}")
+        return operator.mul
+    if dropped == (last,) and right in ((last,), (last, left_count)):
+        return np.ndarray.dot
+    if dropped == (0,) and (left_count, right) in ((1, (1, 0)), (2, (0,))):
+        return _mirrored_dot
+    kept = [ascii_letters[axis] for axis in range(count) if axis not in dropped]
+    second = [ascii_letters[axis] for axis in right]
+    return partial(_einsum, f"{ascii_letters[:left_count]},{''.join(second)}->{''.join(kept)}")
+
+
+def _mirrored_dot(left: Array, right: Array) -> Array:
+    product: Array = right.dot(left)
+    return product
 
 
 class _Side(NamedTuple):
@@ -94,46 +106,74 @@ class _Side(NamedTuple):
         return array.transpose(self.axes).reshape(self.shape)
 
 
-class _Layout(NamedTuple):
-    """A join as a stack of matrix products, (shared, rows, inner) × (shared, inner, columns)."""
+class _Layout:
+    """A join as a stack of matrix products, (shared, rows, inner) × (shared, inner, columns).
 
-    first: _Side
-    second: _Side
-    swapped: bool
-    scope: Scope
-    shape: Scope
-    cost: int
+    Most layouts belong to plans that are never run, so the details are worked out at the first use.
+    """
 
-    def operands(self, left: Array, right: Array, reduce: Callable[..., Array]) -> tuple[Array, Array]:
-        first, second = (right, left) if self.swapped else (left, right)
-        return self.first.arranged(first, reduce), self.second.arranged(second, reduce)
+    __slots__ = (
+        "_sides",
+        "columns",
+        "first",
+        "inner",
+        "rows",
+        "scope",
+        "second",
+        "shared",
+        "sizes",
+        "swapped",
+    )
+
+    def __init__(self, sizes: Sequence[int], left: Scope, right: Scope, dropped: Scope) -> None:
+        # The larger table goes second and keeps its own order of axes, so that copying it is cheap or needless.
+        self.sizes = sizes
+        self.swapped = self.cells(left) > self.cells(right)
+        first, second = self.first, self.second = (right, left) if self.swapped else (left, right)
+        self.shared: list[int] = []
+        self.inner: list[int] = []
+        self.columns: list[int] = []
+        for variable in second:
+            if variable in first:
+                (self.inner if variable in dropped else self.shared).append(variable)
+            elif variable not in dropped:
+                self.columns.append(variable)
+        self.rows = [variable for variable in first if variable not in second and variable not in dropped]
+        self.scope = (*self.shared, *self.rows, *self.columns)
+        self._sides: tuple[_Side, _Side, Scope] | None = None
+
+    def cells(self, scope: Sequence[int]) -> int:
+        return prod(map(self.sizes.__getitem__, scope))
+
+    def cost(self, size: int) -> int:
+        return max(size * self.cells(self.inner), self.cells(self.second))
+
+    def sides(self) -> tuple[_Side, _Side, Scope]:
+        """How each operand is arranged, and the shape of the result."""
+        if self._sides is None:
+            first, second = (
+                self._side(self.first, self.rows, self.inner),
+                self._side(self.second, self.inner, self.columns),
+            )
+            self._sides = first, second, tuple(map(self.sizes.__getitem__, self.scope))
+        return self._sides
+
+    def _side(self, scope: Scope, down: list[int], across: list[int]) -> _Side:
+        used = tuple(map(scope.index, self.shared + down + across))
+        alone = (
+            () if len(used) == len(scope) else tuple(axis for axis in range(len(scope)) if axis not in used)
+        )
+        return _Side(alone, used + alone, (self.cells(self.shared), self.cells(down), self.cells(across)))
+
+    def operands(self, left: Array, right: Array, reduce: Callable[..., Array]) -> tuple[Array, Array, Scope]:
+        first, second, shape = self._sides or self.sides()
+        if self.swapped:
+            left, right = right, left
+        return first.arranged(left, reduce), second.arranged(right, reduce), shape
 
     def multiply(self, left: Array, right: Array) -> Array:
-        first, second = self.operands(left, right, np.add.reduce)
-        return (first * second if first.shape[2] == 1 else first @ second).reshape(self.shape)
-
-
-def _layout(sizes: Sequence[int], left: Scope, right: Scope, dropped: Scope) -> _Layout:
-    def cells(scope: Sequence[int]) -> int:
-        return prod([sizes[variable] for variable in scope])
-
-    # The larger table goes second and keeps its own order of axes, so that copying it is cheap or needless.
-    swapped = cells(left) > cells(right)
-    first, second = (right, left) if swapped else (left, right)
-    shared = [variable for variable in second if variable in first and variable not in dropped]
-    inner = [variable for variable in second if variable in first and variable in dropped]
-    rows = [variable for variable in first if variable not in second and variable not in dropped]
-    columns = [variable for variable in second if variable not in first and variable not in dropped]
-
-    def side(scope: Scope, a: list[int], b: list[int]) -> _Side:
-        used = [scope.index(variable) for variable in shared + a + b]
-        alone = tuple([axis for axis in range(len(scope)) if axis not in used])
-        return _Side(alone, (*used, *alone), (cells(shared), cells(a), cells(b)))
-
-    scope = (*shared, *rows, *columns)
-    cost = max(cells(scope) * cells(inner), cells(second))
-    shape = tuple([sizes[variable] for variable in scope])
-    return _Layout(side(first, rows, inner), side(second, inner, columns), swapped, scope, shape, cost)
+        first, second, shape = self.operands(left, right, np.add.reduce)
+        return (first * second if first.shape[2] == 1 else first @ second).reshape(shape)
 
 
 def multiply_exactly(join: Join, left: Array, right: Array) -> Array:
@@ -148,8 +188,8 @@ def add_logs(join: Join, left: Array, right: Array) -> Array:
         union = join.dropped + join.scope
         terms = aligned(left, join.left, union) + aligned(right, join.right, union)
         return reduce(terms, axis=tuple(range(len(join.dropped)))) if join.dropped else terms
-    layout = _layout(join.sizes, join.left, join.right, join.dropped)
-    first, second = layout.operands(left, right, reduce)
+    layout = _Layout(join.sizes, join.left, join.right, join.dropped)
+    first, second, shape = layout.operands(left, right, reduce)
     first, second = first.transpose(2, 0, 1)[..., None], second.transpose(1, 0, 2)[:, :, None]
     # A block of the inner axis at a time, so that the whole product never has to fit in memory.
     step = max(1, _BLOCK // join.size)
@@ -160,7 +200,7 @@ def add_logs(join: Join, left: Array, right: Array) -> Array:
         block = terms[0] if len(terms) == 1 else reduce(terms, axis=0)
         result = block if result is None else merge(result, block, out=result)
     assert result is not None
-    return aligned(result.reshape(layout.shape), layout.scope, join.scope)
+    return aligned(result.reshape(shape), layout.scope, join.scope)
 
 
 def _log_sum(logs: Array, axis: int | Scope, keepdims: bool = False) -> Array:

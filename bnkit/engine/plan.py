@@ -20,7 +20,7 @@ _GREEDY_EFFORT = 2_500
 _SWEEP_EFFORT = 10_000
 _FILL_EFFORT = 100_000
 _MOST_RESTARTS = 24
-_HOPELESS = 1e15
+_HOPELESS = 1e14
 _KEPT = 2**40
 _CROWD = 16
 
@@ -81,11 +81,14 @@ def eliminate(
     best = schedule(space, scopes, next(orders), keep, maximise)
     assert best
     # The second order is a sweep, which is cheap to find; the others are restarts of min-fill.
+    far_worse = 0
     for restarts in range(_MOST_RESTARTS):
         spent = effort * (_FILL_EFFORT * restarts or _SWEEP_EFFORT)
-        if best.cost < spent or (best.cost > _HOPELESS and restarts > 1):
+        if best.cost < spent or far_worse > 2 or (best.cost > _HOPELESS and restarts > 1):
             break
-        best = schedule(space, scopes, next(orders), keep, maximise, best.cost) or best
+        other = schedule(space, scopes, next(orders), keep, maximise, best.cost * 30)
+        far_worse = 0 if other else far_worse + 1
+        best = other if other and other.cost < best.cost else best
     return best
 
 

@@ -13,14 +13,15 @@ from bnkit.engine import numbers
 from bnkit.engine.arithmetic import FRACTIONS, LOGS
 from bnkit.engine.execute import Outcome
 from bnkit.engine.rational import Rational
-from bnkit.errors import nearest
+from bnkit.errors import InvalidQuery, nearest
+from bnkit.inference.focus import bearing_on, neighbourhood
 from bnkit.inference.joint import joint, normalised
 from bnkit.inference.marginal_plans import groups_for
 from bnkit.inference.problem import runs_exactly
 from bnkit.inference.pruning import require_decided
 from bnkit.inference.results import Distribution, UnknownKey, distribution_of
 from bnkit.inference.situation import Situation, clash, situate
-from bnkit.language.questions import Evidence, read_evidence, variable_number
+from bnkit.language.questions import Evidence, read_evidence, variable_numbers
 from bnkit.model.display import Displayed
 from bnkit.model.network import Network, Variable
 
@@ -50,14 +51,27 @@ def marginals(
     network: Network,
     evidence: Evidence = None,
     *,
-    variables: Sequence[str] | None = None,
+    variables: str | Sequence[str] | None = None,
+    relevant: bool = False,
+    around: str | Sequence[str] = (),
     exact: bool | None = False,
     engine: str = "bnkit",
 ) -> Marginals:
-    """The posterior of every variable, or of those named, given the evidence."""
+    """The posterior of every variable given the evidence, or only of some.
+
+    Those are the `variables`, with all that bears on them if `relevant`, and the ones in `around` with their
+    neighbours.
+    """
     situation = situate(network, read_evidence(network, evidence), exact=exact, engine=engine)
-    chosen = None if variables is None else [variable_number(network, name) for name in variables]
-    return marginals_in(situation, chosen)
+    if not (variables or around or relevant):
+        return marginals_in(situation)
+    named = variable_numbers(network, variables or ())
+    if relevant and not named:
+        raise InvalidQuery("relevant to what?", fix="Name one or more variables too.")
+    others = neighbourhood(network, variable_numbers(network, around))
+    if relevant:
+        others |= bearing_on(situation.network, named, situation.evidence)
+    return marginals_in(situation, [*named, *sorted(others)])
 
 
 def marginals_in(situation: Situation, wanted: Sequence[int] | None = None) -> Marginals:

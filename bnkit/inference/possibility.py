@@ -8,6 +8,7 @@ import numpy as np
 
 from bnkit.engine import numbers
 from bnkit.engine.conditioning import run_in_rounds
+from bnkit.engine.rational import Array
 from bnkit.inference.problem import Observed, problem_of
 from bnkit.inference.pruning import could_clash
 from bnkit.model.network import Network
@@ -34,6 +35,12 @@ def _has_witness(network: Network, evidence: Observed, covered: Collection[int])
     waiting = [variable for variable in evidence if tables[variable].has_zero and variable not in covered]
     if not waiting:
         return True
+    if "explanations" not in network.lasting:
+        # Getting ready costs more than one sum, so it waits until the network is asked a second time.
+        if not network.lasting.setdefault("doubted", False):
+            network.lasting["doubted"] = True
+            return False
+        network.lasting["rough priors"] = _rough_priors(network)
     known = network.lasting.setdefault("explanations", {})
     states = dict(evidence)
     for variable in waiting:
@@ -56,19 +63,27 @@ def _has_witness(network: Network, evidence: Observed, covered: Collection[int])
 
 
 def _explanations(network: Network, variable: int, state: int) -> Sequence[tuple[int, ...]] | None:
-    """The inputs' states that allow this one, those that are themselves easiest to explain first.
-
-    None if all do.
-    """
+    """The inputs' states that allow this one, the likeliest first. None if all do."""
     if network.space.cells(network.scopes[variable]) > _LARGEST_TABLE:
         return ()
     allowed = network.tables[variable].possible[..., state]
     if allowed.all():
         return None
-    found = np.argwhere(allowed)
-    ease = np.ones(len(found))
+    found, chances = np.argwhere(allowed), network.tables[variable].floats[..., state][allowed]
     for axis, parent in enumerate(network.inputs[variable]):
-        if network.space.cells(network.scopes[parent]) <= _LARGEST_TABLE:
-            table = network.tables[parent].possible
-            ease *= table.reshape(-1, table.shape[-1]).mean(0)[found[:, axis]]
-    return list(map(tuple, found[np.argsort(-ease, kind="stable")[:_MOST_TRIED]].tolist()))
+        chances = chances * network.lasting["rough priors"][parent][found[:, axis]]
+    return list(map(tuple, found[np.argsort(-chances, kind="stable")[:_MOST_TRIED]].tolist()))
+
+
+def _rough_priors(network: Network) -> dict[int, Array]:
+    """As if each variable's inputs were independent. They only order the guesses."""
+    priors: dict[int, Array] = {}
+    for variable in network.order:
+        if network.space.cells(network.scopes[variable]) > _LARGEST_TABLE:
+            priors[variable] = np.ones(network.space.sizes[variable])
+            continue
+        cells = network.tables[variable].floats.ravel()
+        for parent in network.inputs[variable]:
+            cells = priors[parent] @ cells.reshape(len(priors[parent]), -1)
+        priors[variable] = cells
+    return priors

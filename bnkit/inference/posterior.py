@@ -12,15 +12,19 @@ from bnkit.engine.folding import fold
 from bnkit.errors import InvalidQuery, TooLarge
 from bnkit.inference.joint import joint
 from bnkit.inference.possibility import is_possible
-from bnkit.inference.problem import Observed, Problem
+from bnkit.inference.problem import Observed, Problem, problem_of
+from bnkit.inference.pruning import could_clash
 from bnkit.inference.results import Distribution, distribution_of
 from bnkit.inference.situation import situate, with_implied
 from bnkit.inference.weights import requisite_problem
-from bnkit.language.questions import Evidence, read_evidence, variable_number
+from bnkit.language.questions import Evidence, read_evidence, variable_numbers
 from bnkit.model.network import Network
 
-# A question that comes a second time will come again, so its plan is worth this much more search.
+# A question that has come this often will come again, so its plan is worth this much more search.
+_PATIENCE = 3
 _REPEATED_USES = 20
+# The multiplications that take as long as looking for a witness in one table.
+_CHECK_COST = 5_000
 
 
 def posterior(
@@ -38,7 +42,7 @@ def posterior(
         and (plain := _plain_posterior(network, target, evidence or {})) is not None
     ):
         return plain
-    targets = [variable_number(network, name) for name in ([target] if isinstance(target, str) else target)]
+    targets = variable_numbers(network, target)
     if not targets or len(set(targets)) < len(targets):
         raise InvalidQuery("a posterior needs one or more different variables")
     situation = situate(network, read_evidence(network, evidence), exact=exact, engine=engine)
@@ -64,40 +68,45 @@ def _plain_posterior(network: Network, target: Any, evidence: Any) -> Distributi
         return None
     implied = with_implied(network, observed)
     try:
-        problem, members = _remembered(network, number, implied)
+        problem, covered = _remembered(network, number, implied)
         outcome = problem.run(implied)
     except TooLarge:
         return None
     (cells,) = outcome.proportions()
     total = sum(cells.tolist()) if len(cells) < 50 else np.add.reduce(cells)
-    if not total or outcome.arithmetic is LOGS or not is_possible(network, implied, members):
+    if (
+        not total
+        or outcome.arithmetic is LOGS
+        or not (covered is None or is_possible(network, implied, covered))
+    ):
         return None
     return Distribution((target,), (variables[number].states,), cells / total)
 
 
-def _remembered(network: Network, target: int, observed: Observed) -> tuple[Problem, Collection[int]]:
-    """A plan depends on which variables are observed, and not on their states. No answer is ever kept."""
+def _remembered(network: Network, target: int, observed: Observed) -> tuple[Problem, Collection[int] | None]:
+    """The problem, and the variables that it covers; None if it catches impossible evidence by itself.
+
+    It depends on which variables are observed, and never on their states.
+    """
     key = (target, *observed)
-    found: tuple[Problem, Collection[int], bool] | None = network.memo.entries.get(key)
+    found: tuple[Problem, Collection[int] | None, int] | None = network.memo.entries.get(key)
     if found is None:
         problem = requisite_problem(network, (target,), observed)
-        found = network.memo.put(key, (problem, set(problem.members), False))
-    elif not found[2]:
-        better = requisite_problem(network, (target,), observed, _REPEATED_USES)
-        found = network.memo.put(
-            key, (_folded(min(found[0], better, key=lambda one: one.plan.cost)), found[1], True)
-        )
+        found = network.memo.put(key, (problem, set(problem.members), 1))
+    elif found[2] < _PATIENCE:
+        network.memo.put(key, (found[0], found[1], found[2] + 1))
+    elif found[2] == _PATIENCE:
+        found = network.memo.put(key, (*_settled(network, target, observed, found[0]), _PATIENCE + 1))
     return found[0], found[1]
 
 
-def _folded(problem: Problem) -> Problem:
-    varying = [axes is not scope for axes, scope in zip(problem.axes, problem.plan.scopes, strict=False)]
-    folded = fold(problem.plan, problem.tables, varying)
-    if folded is None:
-        return problem
-    tables = [*(problem.tables[slot] for slot in folded.kept), *folded.made]
-    axes = [
-        *(problem.axes[slot] for slot in folded.kept),
-        *folded.plan.scopes[len(folded.kept) : len(tables)],
-    ]
-    return Problem((), tables, axes, folded.plan)
+def _settled(
+    network: Network, target: int, observed: Observed, first: Problem
+) -> tuple[Problem, set[int] | None]:
+    """A better plan, folded. It takes in the check for impossible evidence, unless that would be dear."""
+    checks = could_clash(network, observed, first.members)
+    problem = problem_of(network, [*first.members, *checks], observed, (target,), uses=_REPEATED_USES)
+    covered = None
+    if problem.plan.cost > 3 * first.plan.cost + _CHECK_COST * len(checks):
+        problem, covered = first, set(first.members)
+    return Problem((), *fold(problem.tables, problem.axes, problem.plan)), covered

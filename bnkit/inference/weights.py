@@ -6,39 +6,15 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from bnkit.engine import numbers, table
+from bnkit.engine import numbers
 from bnkit.engine.conditioning import run_in_rounds
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Rational
 from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import Observed, Problem, problem_of, runs_exactly
-from bnkit.inference.pruning import could_clash, requisite
+from bnkit.inference.pruning import requisite
 from bnkit.language.evaluate import require_table
 from bnkit.model.network import Network, reachable
-
-
-def pruned_problem(
-    network: Network, targets: Sequence[int], observed: Collection[int], *, supports: bool = False
-) -> Problem:
-    """Its result is the targets' joint weight up to a factor, which is 0 just where the evidence is impossible.
-
-    With `supports`, the tables that are there only to catch impossible evidence are replaced by their zeros
-    and ones, so that they cannot make an exact answer inexact.
-    """
-    members, free = requisite(network.inputs, network.users, targets, observed)
-    checks = could_clash(network, observed, members)
-    keep = [target for target in targets if target not in observed]
-    guess = None if checks else free[: len(keep) - 1 if keep else None : -1]
-    problem = problem_of(network, members + checks, observed, keep, guess=guess)
-    return with_supports(problem, checks) if supports else problem
-
-
-def with_supports(problem: Problem, checks: Collection[int]) -> Problem:
-    tables, chosen = list(problem.tables), set(checks)
-    for slot, member in enumerate(problem.members):
-        if member in chosen and not isinstance(tables[slot], table.Choices):
-            tables[slot] = table.support(tables[slot])
-    return problem._replace(tables=tables)
 
 
 def requisite_problem(

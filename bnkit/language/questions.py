@@ -76,6 +76,12 @@ def variable_number(network: Network, name: object) -> int:
     return network.index[matches[0]]
 
 
+def variable_numbers(network: Network, names: object) -> list[int]:
+    """For one name, or for several."""
+    listed = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return [variable_number(network, name) for name in listed]
+
+
 def _observation(network: Network, name: object, state: object) -> Finding:
     number = variable_number(network, name)
     variable = network.variables[number]

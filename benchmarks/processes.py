@@ -1,0 +1,95 @@
+"""Whole commands, from start to exit: small questions, and the largest scenarios that the language is for."""
+
+from __future__ import annotations
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+
+import bnkit
+from benchmarks.common import BNKIT, duration, print_table, process
+
+PGMPY_TAXI = """
+import warnings
+warnings.simplefilter("ignore")
+from pgmpy.factors.discrete import TabularCPD
+from pgmpy.inference import VariableElimination
+from pgmpy.models import DiscreteBayesianNetwork
+
+model = DiscreteBayesianNetwork([("taxi", "witness")])
+model.add_cpds(TabularCPD("taxi", 2, [[0.1], [0.9]]), TabularCPD("witness", 2, [[0.8, 0.2], [0.2, 0.8]], ["taxi"], [2]))
+print(VariableElimination(model).query(["taxi"], {"witness": 0}, show_progress=False).values[0])
+"""
+
+
+def chain(length: int) -> str:
+    """Spelt out variable by variable, with different numbers in every table."""
+    random, lines = Random(0), ["variables:", "  x0: {states: [a, b], table: [0.2, 0.8]}"]
+    for number in range(1, length):
+        lines += [f"  x{number}:", "    states: [a, b]", f"    given: [x{number - 1}]", "    table:"]
+        for state in "ab":
+            share = random.randrange(1, 10_000)
+            lines.append(f"      {state}: [{share / 10_000:.4f}, {1 - share / 10_000:.4f}]")
+    return "\n".join(lines)
+
+
+def noisy_or(causes: int) -> str:
+    strengths = ", ".join(
+        f"cause({number}): {0.1 + 0.8 * number / causes:.4f}" for number in range(1, causes + 1)
+    )
+    return f"variables:\n  cause(i in 1..{causes}): {{table: 0.01}}\n  effect: {{noisy_or: {{{strengths}, leak: 0.01}}}}"
+
+
+def jobs(folder: Path) -> Iterator[tuple[str, str, list[object]]]:
+    def written(name: str, text: str) -> Path:
+        (folder / name).write_text(text)
+        return folder / name
+
+    for size, target in ((20_000, "3 s"), (200_000, "")):
+        path = written("chain.yaml", chain(size))
+        yield f"a chain of {size:,} variables", target, ["query", path, f"P(x0 | x{size - 1} = a)"]
+    for size, target in ((200, "1 s"), (2000, "")):
+        path = written("gate.yaml", noisy_or(size))
+        yield f"a noisy-OR of {size:,} causes", target, ["query", path, "P(cause(1) | effect)"]
+    for size, target in ((400, "1 s"), (1000, "")):
+        question = f"P(count(draw(1..{size}) = black))"
+        yield (
+            f"a count over {size:,} draws from the urn",
+            target,
+            ["query", "urn", question, "--set", f"draws={size}"],
+        )
+    for size, target in ((2000, "1 s"), (20_000, "")):
+        random = Random(0)
+        seen = json.dumps({f"umbrella({day})": random.choice(["yes", "no"]) for day in range(1, size + 1)})
+        options = ["--set", f"days={size}", "--evidence", written("seen.json", seen)]
+        yield f"all marginals of {size:,} days of weather", target, ["marginals", "weather", *options]
+    yield "check monty-million", "2 s, 500 MB", ["check", "monty-million"]
+
+
+def rows(folder: Path) -> Iterator[list[str]]:
+    ours = process(BNKIT, "query", "taxi", "P(Green | witness says green)", repeats=10)
+    theirs = process(sys.executable, "-c", PGMPY_TAXI)
+    assert "4/13" in ours.output
+    assert abs(float(theirs.output) - 4 / 13) < 1e-12
+    ratio = f"{theirs.seconds / ours.seconds:.1f}× a pgmpy script's {duration(theirs.seconds)}"
+    yield ["query taxi", f"{duration(ours.seconds)}, {ratio}", f"{ours.megabytes:.0f} MB", "10×"]
+    for title, target, arguments in jobs(folder):
+        timed = process(BNKIT, *arguments, repeats=3 if target else 1)
+        yield [title, duration(timed.seconds), f"{timed.megabytes:.0f} MB", target]
+    slowest, name = max(
+        (process(BNKIT, "check", name), name) for name in bnkit.examples() if name != "monty-million"
+    )
+    yield [
+        f"check {name}, the slowest of the others",
+        duration(slowest.seconds),
+        f"{slowest.megabytes:.0f} MB",
+        "1 s",
+    ]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        print_table(["command", "time", "memory", "target"], rows(Path(scratch)))
