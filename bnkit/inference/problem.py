@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -74,13 +74,8 @@ def runs_exactly(network: Network, problem: Problem, exact: bool | None) -> bool
     """Whether to run in fractions: always if `exact`, never if it is False, and if it is None where that is cheap."""
     if exact is False:
         return False
-    for member, table in zip(problem.members, problem.tables, strict=False):
-        if not table.exact:
-            if exact is None:
-                return False
-            while network.variables[member].hidden and network.users[member]:
-                member = network.users[member][0]
-            raise not_rational(f"the table of {network.variables[member].name}")
+    if exact:
+        require_rational(network, zip(problem.members, problem.tables, strict=False))
     if exact or not all(table.exact for table in problem.tables):
         return all(table.exact for table in problem.tables)
     distinct = {
@@ -95,6 +90,15 @@ def runs_exactly(network: Network, problem: Problem, exact: bool | None) -> bool
     except TooLarge:
         return False
     return execute.needs(problem.plan, problem.tables).work <= _CHEAP_WORK
+
+
+def require_rational(network: Network, tables: Iterable[tuple[int, Table]]) -> None:
+    """Each table comes with the number of its variable."""
+    for member, table in tables:
+        if not table.exact:
+            while network.variables[member].hidden and network.users[member]:
+                member = network.users[member][0]
+            raise not_rational(f"the table of {network.variables[member].name}")
 
 
 def not_rational(what: str) -> InvalidQuery:

@@ -240,13 +240,14 @@ def clash(network: Network, findings: Sequence[Finding]) -> ImpossibleEvidence:
             )
         guilty, suspects = [suspects[low], *guilty], suspects[:low]
     texts = tuple(finding.text for finding in guilty)
-    outcome = (
-        "cannot happen" if len(texts) == 1 else "cannot both hold" if len(texts) == 2 else "cannot all hold"
-    )
     after = f" after {listing(finding.text for finding in settings)}" if settings else ""
-    named = " and ".join(texts) if len(texts) == 2 else listing(texts, 50)
-    error = ImpossibleEvidence(
-        f"impossible evidence: {named} {outcome}{after}", fix="Leave one out, or look for a 0 in the tables."
-    )
+    error = ImpossibleEvidence(clash_text(texts) + after, fix="Leave one out, or look for a 0 in the tables.")
     error.findings = texts
     return error
+
+
+def clash_text(findings: Sequence[str]) -> str:
+    if len(findings) == 2:
+        return f"impossible evidence: {findings[0]} and {findings[1]} cannot both hold"
+    outcome = "cannot happen" if len(findings) == 1 else "cannot all hold"
+    return f"impossible evidence: {listing(findings, 50)} {outcome}"
