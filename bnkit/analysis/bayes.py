@@ -18,8 +18,8 @@ from bnkit.inference.expressions import chances, distribution
 from bnkit.inference.results import INFINITY, Value, values_of
 from bnkit.inference.situation import Situation
 from bnkit.language.names import equation, quoted
-from bnkit.language.resolve import chain, constant_of
-from bnkit.model.expression import Apply, Constant, Expression, InState, Reference, variables_in
+from bnkit.language.resolve import constant_of
+from bnkit.model.expression import Apply, Constant, Expression, InState, Reference, chain, variables_in
 from bnkit.model.network import Network
 from bnkit.model.states import States
 
@@ -184,12 +184,9 @@ def _quotients(tops: Numbers, bottoms: Numbers) -> list[Value | None]:
 def bayes_table(split: Split, weight: Numbers) -> tuple[Hypothesis, ...]:
     """`weight` is the probability of the findings."""
     products = numbers.multiply(split.posteriors, weight)
-    columns = (
-        values_of(split.priors),
-        _quotients(products, split.priors),
-        *map(values_of, (products, split.posteriors)),
-    )
-    return tuple(map(Hypothesis, split.labels, *columns, split.asked.tolist()))
+    before = values_of(split.priors), _quotients(products, split.priors)
+    after = values_of(products), values_of(split.posteriors)
+    return tuple(map(Hypothesis, split.labels, *before, *after, split.asked.tolist()))
 
 
 def odds_of(both: Split, weight: Numbers) -> Odds:
@@ -225,7 +222,7 @@ def _crowd(matching: Sequence[Fraction], exact: Sequence[Fraction] | None) -> in
     rarest = min(share for share in matching if share)
     if rarest * _LARGEST_CROWD < 10:
         return None
-    ample = next(10**power for power in count(2) if rarest * 10**power >= 10)
+    ample: int = next(10**power for power in count(2) if rarest * 10**power >= 10)
     common = math.lcm(*(share.denominator for share in exact or ()))
     leads = (1, common // math.gcd(common, _LARGEST_CROWD)) if exact else ()
     crowds = [lead * 10**power for lead in leads if lead < 100 for power in range(16)]

@@ -72,7 +72,8 @@ class Cells:
         """The cell's sheet, and its row and state there."""
         number = bisect_right(self.offsets, cell) - 1
         sheet = self.sheets[number]
-        return sheet, *divmod(cell - self.offsets[number], sheet.own.shape[1])
+        row, state = divmod(cell - self.offsets[number], sheet.own.shape[1])
+        return sheet, row, state
 
     def name(self, cell: int) -> str:
         sheet, row, state = self.locate(cell)
@@ -92,7 +93,7 @@ class Cells:
         filled = sheet.places >= 0
         parts = numbers.where(filled, numbers.pick(rows, sheet.places), numbers.ZERO)
         sums = numbers.pick(numbers.total(parts, 0), 0)
-        new = table.of_numbers(numbers.where(filled.any(0), sums, self._table(sheet).numbers))
+        new = table.of_numbers(numbers.where(np.asarray(filled.any(0)), sums, self._table(sheet).numbers))
         return _with_tables(network, dict.fromkeys(sheet.variables, new))
 
     def lasting_evidence(self, situation: Situation) -> Observed:

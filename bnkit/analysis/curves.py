@@ -78,11 +78,11 @@ def _quotient(curve: Curve, point: Fraction, base: Fraction, step: _Step) -> Fra
         bends.append(abs(short - long))
     if not sides:
         return None
-    mean, noise = sum(sides) / len(sides), step.noise * abs(base) / size
-    if max(map(abs, sides)) <= noise + max(bends) / 100:
+    mean, noise = (sides[0] + sides[-1]) / 2, step.noise * abs(base) / size
+    if max(abs(sides[0]), abs(sides[-1])) <= noise + max(bends) / 100:
         return Fraction(0)
     smooth = max(*bends, abs(sides[0] - sides[-1])) <= abs(mean) / 1000 + 10 * noise
-    return Fraction(mean) if smooth else None
+    return mean if smooth else None
 
 
 def nearest_zero(

@@ -125,7 +125,7 @@ def _answer_from(parts: Numbers, kind: str, scale: Numbers | None) -> Value:
 
 
 def _separated(situation: Situation, ask: Ask) -> Iterator[bool]:
-    """By the visible arrows alone. The question, and a finding that is no plain state, are children of their variables."""
+    """By the visible arrows. The question, and any finding but a plain state, is a child of its variables."""
     network = situation.network
     links = [network.variables[one].parents for one in range(len(network.index))]
     nodes = []

@@ -80,8 +80,8 @@ class Inputs(Sequence[Input]):
     searches: int
 
     @cached_property
-    def _order(self) -> Array:
-        """Cells by their numbers, and settings from -1 down."""
+    def _ranking(self) -> tuple[Array, Array]:
+        """The inputs in order, and their derivatives. Cells go by their numbers, and settings from -1 down."""
         numbered = [-1 - np.arange(len(self.settings))]
         slopes = [_as_numbers(one) for one in self.slopes]
         values = [one.value for one in self.settings]
@@ -90,13 +90,26 @@ class Inputs(Sequence[Input]):
             slopes.append(numbers.pick(self.effects.derivatives, numbered[-1]))
             values.append(numbers.pick(self._values, numbered[-1]))
         if not slopes:
-            return numbered[0]
+            return numbered[0], np.zeros(0)
         slope, value = (numbers.concatenate(list(map(numbers.inexact, one))) for one in (slopes, values))
-        effect = numbers.multiply(slope, value)
-        everyone = np.concatenate(numbered)
-        unknown = np.isin(everyone, [-1 - number for number, one in enumerate(self.slopes) if one is None])
-        keys = unknown, -numbers.logs(slope), -numbers.logs(effect), -np.abs(numbers.floats(effect))
-        return np.asarray(everyone[np.lexsort(keys)])
+        floats = numbers.floats(slope)
+        with np.errstate(all="ignore"):
+            size = np.nan_to_num(np.abs(floats * numbers.floats(value)))
+        # Where the product is 0 or too small for a double, its logarithm or the derivative alone decides.
+        faint = np.where(
+            numbers.sign(value) == 0, numbers.logs(slope) - 1e12, numbers.logs(slope) + numbers.logs(value)
+        )
+        order = np.lexsort((np.where(size > 0, 0, -faint), -size))
+        return np.concatenate(numbered)[order], floats[order]
+
+    @property
+    def _order(self) -> Array:
+        return self._ranking[0]
+
+    @property
+    def derivatives(self) -> Array:
+        """All of them as one array, in the inputs' order, with 0 for an input that has none."""
+        return self._ranking[1]
 
     @cached_property
     def _values(self) -> Numbers:
@@ -166,7 +179,9 @@ class Inputs(Sequence[Input]):
             strict=True,
         )
         for cell, searched, margin, value, slope, at in found:
-            flip = (None, None) if margin < 0 or searched else (at, options[margin] if options else None)
+            flip: tuple[Value | None, str | None] = (
+                (None, None) if margin < 0 or searched else (at, options[margin] if options else None)
+            )
             skipped = searched and cell not in self._sought
             if searched and not skipped:
                 flip = self._searched(cell)

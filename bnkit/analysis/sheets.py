@@ -100,7 +100,7 @@ def _table_sheet(mentions: Mentions, group: list[int], rule: OneRow | KeyedRows 
         own = (marks & (plain | nameable)[:, None])[owners]
         leaders = np.where(plain[owners], firsts[owners], leaders)
         keys = {int(firsts[row]): conditions[row] for row in np.flatnonzero(plain).tolist()}
-    used = own.any(1)
+    used = np.asarray(own.any(1))
     lines = np.flatnonzero(used & (leaders == np.arange(count)))
     places = np.where(used[:, None], np.searchsorted(lines, leaders)[:, None] * width + np.arange(width), -1)
 

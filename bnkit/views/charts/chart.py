@@ -48,10 +48,9 @@ class Chart:
 def chart(result: Explanation | Sensitivity | Sweep, *, top: int = 12) -> Chart:
     """A tree of natural frequencies, a tornado chart of the `top` inputs, or a plot of the sweep."""
     if isinstance(result, Explanation):
-        from bnkit.views.charts.tree import tree_dot
-        from bnkit.views.graphviz_layout import render
+        from bnkit.views.charts.tree import tree_of
 
-        return Chart(partial(render, tree_dot(result)))
+        return Chart(tree_of(result))
     if not isinstance(result, Sensitivity | Sweep):
         raise InvalidQuery("only the results of explain, sensitivity and sweep have a chart")
     from bnkit.views.charts import plotting, sweep_plot, tornado

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from itertools import cycle
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from bnkit.analysis.sweep import Sweep
+from bnkit.analysis.sweep import Crossing, Sweep
 from bnkit.errors import InvalidQuery
 from bnkit.views.charts.plotting import legend_below, ticks, wrapped
 from bnkit.views.diagram.shapes import AMBER, BLUE, INK, PAPER, QUIET, RULE
@@ -21,6 +23,9 @@ _DASHES = ("-", "--", ":", "-.")
 _MARKERS = "os^DvPX"
 _MOST_MARKED = 45
 _DRAWABLE = 1e300
+# Half a label's width and height, and where it may go from its point, as shares of the plot.
+_LABEL = np.array([0.11, 0.05])
+_DIRECTIONS = np.array([(x, y) for y in (0.15, -0.15, 0.26, -0.26) for x in (-0.15, 0.15, 0)])
 
 
 def plot(result: Sweep, figure: Figure) -> None:
@@ -86,14 +91,27 @@ def _mark(axes: Axes, result: Sweep, settings: list[float]) -> None:
             fontsize=8,
             color=QUIET,
         )
-    for number, (at, height, _, _) in enumerate(result.crossings):
+    if result.crossings:
+        _mark_crossings(axes, result.crossings)
+
+
+def _mark_crossings(axes: Axes, crossings: Sequence[Crossing]) -> None:
+    """Each label goes in whichever direction leaves it clearest of the lines and of the other labels."""
+    on_page = axes.transData + axes.transAxes.inverted()
+    curves = [on_page.transform(line.get_xydata()) for line in axes.lines if line.get_marker() != "None"]
+    taken = np.concatenate([np.linspace(curve[:-1], curve[1:], 8).reshape(-1, 2) for curve in curves])
+    taken = taken[np.isfinite(taken).all(1)]
+    for at, height, _, _ in crossings:
         axes.plot(at.value, height, "o", ms=9, mfc=PAPER, mec=INK, mew=1.6, zorder=4)
-        upper = height > (low + high) / 2
+        places = np.clip(on_page.transform((at.value, height)) + _DIRECTIONS, _LABEL, 1 - _LABEL)
+        room = (np.abs(places[:, None] - taken) / _LABEL).max(2).min(1, initial=3)
+        place = places[room.argmax()]
+        taken = np.concatenate([taken, place + _LABEL * [[-1, 0], [0, 0], [1, 0]]])
         axes.annotate(
             f"crosses at {decimal_text(at)}",
             (at.value, height),
-            (0, (-1 if upper else 1) * (38 + 20 * (number % 3))),
-            textcoords="offset points",
+            tuple(place),
+            textcoords="axes fraction",
             ha="center",
             va="center",
             fontweight="bold",

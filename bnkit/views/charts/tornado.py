@@ -19,7 +19,7 @@ from bnkit.views.documents.sensitivity import headline
 from bnkit.views.figures import decimal_text
 
 MOST_BARS = 100
-_LOWER, _HIGHER = Patch(facecolor=PALE_BLUE, edgecolor=BLUE), Patch(facecolor=BLUE, edgecolor=BLUE)
+_LOWER, _HIGHER = PALE_BLUE, BLUE
 _ROW_INCHES = 0.42
 
 
@@ -68,7 +68,10 @@ def plot(result: Sensitivity, rows: Sequence[Bars], figure: Figure) -> None:
     axes.set_xlabel(wrapped(f"lead of {next(iter(result.options))}" if result.options else "the answer", 60))
     axes.set_title(wrapped(headline(result), 70, 3), fontweight="bold", fontsize=11, pad=22)
     legend_below(
-        axes, [_LOWER, _HIGHER], [f"input {float(SWING):.0%} {way}" for way in ("lower", "higher")], 2
+        axes,
+        [Patch(facecolor=fill, edgecolor=BLUE) for fill in (_LOWER, _HIGHER)],
+        [f"input {float(SWING):.0%} {way}" for way in ("lower", "higher")],
+        2,
     )
 
 
@@ -82,8 +85,15 @@ def _draw_bars(axes: Axes, number: int, row: Bars, base: float) -> None:
     stacked = len(swings) == 2 and (swings[0][0].answer > base) == (swings[1][0].answer > base)
     for place, (swing, look) in enumerate(swings):
         middle, way = number + (place - 0.5) * 0.36 * stacked, 1 if swing.answer > base else -1
-        colours = {"color": look.get_facecolor(), "edgecolor": look.get_edgecolor()}
-        axes.barh(middle, swing.answer - base, 0.32 if stacked else 0.6, base, linewidth=0.8, **colours)
+        axes.barh(
+            middle,
+            swing.answer - base,
+            0.32 if stacked else 0.6,
+            base,
+            linewidth=0.8,
+            color=look,
+            edgecolor=BLUE,
+        )
         axes.annotate(
             decimal_text(swing.value, 3),
             (swing.answer, middle),

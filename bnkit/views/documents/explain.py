@@ -97,11 +97,8 @@ def _odds(result: Explanation, odds: Odds, exact: bool) -> Iterator[Block]:
             f"It was {certainty} already, so there is no likelihood ratio, and no finding could move it."
         )
         return
-    prior, ratio, posterior = (term(one, exact) for one in odds[:3])
-    sign = (
-        "=" if all(one.exact is not None and "." not in term(one, exact) for one in odds[:3] if one) else "≈"
-    )
-    sign = "=" if "∞" in ratio else sign
+    prior, ratio, posterior = texts = [term(one, exact) for one in (odds.prior, odds.ratio, odds.posterior)]
+    sign = "≈" if any("." in text or "e" in text for text in texts) or odds.prior.exact is None else "="
     yield Line(f"prior odds × likelihood ratio = posterior odds: {prior} × {ratio} {sign} {posterior}")
     yield Line(
         f"The evidence has probability {brief(odds.if_true, exact)} if this is true "
@@ -121,7 +118,8 @@ def _verdict(ratio: Value) -> str:
 def moral(result: Explanation, frequencies: Frequencies) -> str:
     matching = sum(one.matching for one in frequencies.branches)
     asked = sum(one.matching for one in frequencies.branches if one.asked)
-    return f"Of the {matching:,} with {evidence_label(result)}, {asked:,} {'has' if asked == 1 else 'have'} {result.hypothesis}."
+    verb = "has" if asked == 1 else "have"
+    return f"Of the {matching:,} with {evidence_label(result)}, {asked:,} {verb} {result.hypothesis}."
 
 
 def _frequencies(result: Explanation, frequencies: Frequencies) -> Iterator[Block]:

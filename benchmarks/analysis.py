@@ -1,0 +1,106 @@
+"""`sensitivity`, `suggest` and `explain` against one `marginals`, on 1,000 variables with 20 findings.
+
+python -m benchmarks.analysis
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+import bnkit
+from benchmarks import networks
+from benchmarks.common import best_time, duration, print_table
+from bnkit.analysis.cells import cells_in
+from bnkit.language.build import build
+from bnkit.model.scenario import Dense
+
+SIZE, FINDINGS, BAND, TARGET = 1000, 20, 6, "v500"
+QUESTION = f"P({TARGET} = s0)"
+Work = Callable[[bnkit.Network, dict[str, str]], object]
+# Each job, with the most that it may cost in runs of `marginals`.
+JOBS: dict[str, tuple[Work, int | None]] = {
+    "derivatives for every cell": (lambda net, seen: bnkit.sensitivity(net, QUESTION, seen), 5),
+    "the same, ranked, with every flip point": (
+        lambda net, seen: bnkit.sensitivity(net, QUESTION, seen).inputs[:12],
+        None,
+    ),
+    "suggest": (lambda net, seen: bnkit.suggest(net, TARGET, seen), 4),
+    "explain": (lambda net, seen: bnkit.explain(net, QUESTION, seen), None),
+}
+
+
+def banded() -> bnkit.Network:
+    """Every variable has two states, and is an ancestor of the last, so that no table can be pruned."""
+    random = np.random.default_rng(0)
+    parents = [
+        sorted({at - 1, *random.integers(max(at - BAND, 0), at, 2).tolist()}) if at else []
+        for at in range(SIZE)
+    ]
+    return networks.random_network(parents, 2, random)
+
+
+def findings(net: bnkit.Network, seed: int) -> dict[str, str]:
+    others = [at for at in range(SIZE - 1) if f"v{at}" != TARGET]
+    chosen = [*np.random.default_rng(seed).choice(others, FINDINGS - 1, replace=False).tolist(), SIZE - 1]
+    (case,) = networks.sampled_states(net, 1, seed)
+    return {f"v{at}": f"s{case[at]}" for at in chosen}
+
+
+def require_agreement(net: bnkit.Network, seen: dict[str, str]) -> None:
+    """A derivative against a finite difference, and the best candidate against its joint with the target."""
+    step, own = 1e-6, net.variables[net.index[TARGET]]
+    answers = []
+    for way in (1, -1):
+        cells = own.table.floats.copy()
+        cells.reshape(-1, 2)[0] += [way * step, -way * step]
+        moved = [
+            one._replace(rule=Dense(cells)) if one.name == TARGET else one for one in net.scenario.definitions
+        ]
+        answers.append(
+            bnkit.posterior(build(replace(net.scenario, definitions=tuple(moved))), TARGET, seen)["s0"]
+        )
+    given = ", ".join(f"v{parent} = s0" for parent in own.parents)
+    found = bnkit.sensitivity(net, QUESTION, seen).inputs[f"P({TARGET} = s0 | {given})"].derivative
+    assert found and np.isclose(found.value, (answers[0] - answers[1]) / (2 * step), rtol=1e-6)
+    name, bits = bnkit.suggest(net, TARGET, seen).candidates[0]
+    both = bnkit.posterior(net, [TARGET, name], seen).probabilities
+    assert np.isclose(bits, (both * np.log2(both / np.outer(both.sum(1), both.sum(0)))).sum())
+
+
+def seconds(work: Work, net: bnkit.Network, use: str) -> float:
+    """On a network that was just loaded, on one that has been asked about other variables, or asked just this."""
+    net = build(net.scenario)
+    fresh = iter([build(net.scenario) for _ in range(5)] if use == "first question" else [net] * 5)
+    seen = iter([findings(net, seed * (use == "other findings")) for seed in range(1, 6)])
+    for _ in range(3):
+        work(net, findings(net, 0))
+    return best_time(lambda: work(next(fresh), next(seen)), 5)
+
+
+def rows(net: bnkit.Network) -> Iterator[tuple[object, ...]]:
+    for use in ("first question", "other findings", "same findings"):
+        unit = seconds(bnkit.marginals, net, use)
+        for name, (work, target) in JOBS.items():
+            taken = seconds(work, net, use)
+            yield (
+                name,
+                use,
+                duration(taken),
+                duration(unit),
+                f"{taken / unit:.1f}×",
+                f"{target}×" if target else "",
+            )
+
+
+def main() -> None:
+    net = banded()
+    require_agreement(net, findings(net, 0))
+    print(f"{SIZE:,} variables, {cells_in(net).count:,} cells, {FINDINGS} findings")
+    print_table(("work", "case", "time", "marginals", "ratio", "at most"), rows(net))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""`sweep`, against closed forms."""
+
+import csv
+from fractions import Fraction as F
+from xml.etree import ElementTree
+
+import pytest
+from pytest import approx
+
+import bnkit
+
+GREEN = "P(Green | witness says green)"
+
+
+def settings(result):
+    return [point.at.exact for point in result.points]
+
+
+@pytest.mark.parametrize(
+    "over", ["accuracy=0.5..1 by 0.1", "accuracy=0..1 by 1/7", {"accuracy": [0.95, "1/2"]}]
+)
+def test_the_taxi_crosses_at_nine_tenths_whether_or_not_that_is_a_point(over):
+    result = bnkit.sweep(bnkit.load("taxi"), GREEN, over)
+    assert [point.values[result.text].exact for point in result.points] == [
+        a / (9 - 8 * a) for a in settings(result)
+    ]
+    assert [(one.at.exact, one.after) for one in result.crossings] == [(F(9, 10), "above")]
+
+
+def test_the_policy_changes_at_one_in_twenty(run):
+    document = run(
+        "sweep", "policy", "best(policy)", "chance=0.001..1", "--log", "--points", 4, "--json"
+    ).json
+    assert [(one["at"], one["values"]["adopt"], one["choose"]) for one in document["points"]] == [
+        (0.001, -9.8, ["do nothing"]),
+        (0.01, -8, ["do nothing"]),
+        (0.1, 10, ["adopt"]),
+        (1, 190, ["adopt"]),
+    ]
+    assert document["crossings"] == [{"at": 0.05, "exact": "1/20", "from": "do nothing", "to": "adopt"}]
+
+
+def test_an_option_that_is_best_only_between_two_points_is_found(load):
+    net = load("""
+        parameters: {p: 0.5}
+        variables: {win: {table: p}}
+        decisions: {bet: {options: [pro, hedge, con]}}
+        utilities: {gain: {given: [bet], table: {pro: win, hedge: 0.6, con: 1 - win}}}
+    """)
+    crossings = bnkit.sweep(net, "best(bet)", "p=0,1").crossings
+    assert [(one.at.exact, one.before, one.after) for one in crossings] == [
+        (F(2, 5), "con", "hedge"),
+        (F(3, 5), "hedge", "pro"),
+    ]
+
+
+def test_a_parameter_that_sets_states_takes_whole_values():
+    result = bnkit.sweep(
+        bnkit.load("urn"), "E(K | draw(1) = black)", "balls=1..1000", log=True, threshold=50.5
+    )
+    assert all(at.denominator == 1 for at in settings(result))
+    assert [point.values[result.text].exact for point in result.points] == [
+        (2 * n + 1) / 3 for n in settings(result)
+    ]
+    assert [one.at.exact for one in result.crossings] == [76]
+
+
+def test_impossible_evidence_is_a_gap_and_a_distribution_has_a_column_for_each_state(run, write, tmp_path):
+    path = write('{parameters: {p: 0.5}, variables: {a: {table: {"=x": 0.25, y: rest}}, b: {table: p}}}')
+    result = run("sweep", path, "P(a | b)", "p=0..1 by 0.5", "-o", tmp_path / "out.csv")
+    assert "impossible evidence" in result.out
+    assert list(csv.reader((tmp_path / "out.csv").read_text().splitlines())) == [
+        ["p", "'=x", "y"],
+        ["0.0", "", ""],
+        ["0.5", "0.25", "0.75"],
+        ["1.0", "0.25", "0.75"],
+    ]
+
+
+def test_infinite_odds_and_pgmpys_engine(run):
+    arguments = "sweep", "taxi", "odds(Green | says green)", "accuracy=0.8,1", "--json"
+    for engine in ("bnkit", "pgmpy"):
+        assert [one["value"] for one in run(*arguments, "--engine", engine).json["points"]] == [
+            approx(4 / 9),
+            "inf",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["accuracy"], 2, "NAME=LOW..HIGH"),
+        (["accuracy=0.5"], 2, "not a range"),
+        (["acuracy=0..1"], 2, "Did you mean 'accuracy'"),
+        (["accuracy=1..0"], 2, "must rise"),
+        (["accuracy=0..2"], 2, "with accuracy = 1.1"),
+        (["accuracy=0..1", "--log"], 2, "above 0"),
+        (["accuracy=0..1 by 1e-9"], 4, "steps in one sweep"),
+        (["accuracy=0..1", "-o", "out.xlsx"], 2, ".csv"),
+        (["accuracy=0..1", "--given", "says blue"], 3, "impossible evidence"),
+    ],
+)
+def test_bad_input(run, arguments, status, message):
+    result = run("sweep", "taxi", GREEN, *arguments)
+    assert (result.status, result.out) == (status, "")
+    assert message in result.err
+
+
+def test_the_plot_marks_the_crossing_and_keeps_names_as_text(run, write, tmp_path):
+    path = write("""
+        parameters: {p: 0.5}
+        variables: {win: {table: p}}
+        decisions: {bet: {options: [_go, "$^$"]}}
+        utilities: {gain: {given: [bet], table: {_go: 4 * win, "$^$": 1}}}
+    """)
+    assert run("sweep", path, "best(bet)", "p=0.001..1", "--log", "-o", tmp_path / "plot.svg").status == 0
+    texts = {one.text for one in ElementTree.parse(tmp_path / "plot.svg").findall(".//{*}text")}
+    assert {"crosses at 0.25", "_go", "$^$", "0.01"} <= texts
