@@ -40,7 +40,8 @@ def noisy_or(causes: int) -> str:
     strengths = ", ".join(
         f"cause({number}): {0.1 + 0.8 * number / causes:.4f}" for number in range(1, causes + 1)
     )
-    return f"variables:\n  cause(i in 1..{causes}): {{table: 0.01}}\n  effect: {{noisy_or: {{{strengths}, leak: 0.01}}}}"
+    effect = f"effect: {{noisy_or: {{{strengths}, leak: 0.01}}}}"
+    return f"variables:\n  cause(i in 1..{causes}): {{table: 0.01}}\n  {effect}"
 
 
 def jobs(folder: Path) -> Iterator[tuple[str, str, list[object]]]:

@@ -88,6 +88,7 @@ def test_phrases_follow_the_general_rules(load, question, expected):
         ("E(1 / (die - 1) | die > 1)", "137/300"),
         ("P(die = 3 | die > 1, 1 / (die - 1) >= 0.5)", "1/2"),
         ("E((die > 4) + (die > 5))", "1/2"),
+        ("E(die | do(die = 12 / 4 - 1))", "2"),
         ("odds(even)", "1"),
         ("1 - P(even) * P(die = 1)", "11/12"),
     ],
@@ -166,6 +167,7 @@ def test_independence_names_an_open_path(load):
         ("die", "P(die = 3", "')' is missing"),
         ("die", "E(1 / (die - 1))", "divides by zero where die = 1"),
         ("die", "P(die < 80,000)", "comma inside a number"),
+        ("die", "P(die < 2,5)", "comma inside a number"),
         ("die", "die = 3", "Did you mean P(die = 3)?"),
         ("die", "P(die) + 1", "not a number"),
         ("die", "P(even) + die", "can only stand inside"),
@@ -190,6 +192,14 @@ def test_a_bad_question_says_what_is_wrong(run, scenario, question, message):
     result = run("query", scenario, question)
     assert (result.status, result.out) == (2, "")
     assert message in result.err
+
+
+def test_a_number_may_be_the_name_of_a_variable(load):
+    network = load("variables: {0: {states: -1..1, table: uniform}, 1: {states: 0..1, value: 0 > -1}}")
+    assert bnkit.query(network, "P(0 | 1 = 1)").exact == {"-1": 0, "0": F(1, 2), "1": F(1, 2)}
+    assert bnkit.query(network, 'E("0" + 1.0 | 0 = -1)').exact == 0
+    with pytest.raises(bnkit.InvalidQuery, match="two ways"):
+        bnkit.query(network, "E(0 + 1)")
 
 
 def test_two_readings_are_refused(load):

@@ -5,6 +5,7 @@ The first slots are the input tables, the next holds the number 1, and each step
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import reduce
@@ -70,9 +71,9 @@ def eliminate(
     """Plan the product of the tables, with every variable but `keep` summed out, or else maximised last.
 
     `guess` is an order of the summed variables that came for free. Better orders are sought for as long as
-    the search costs less than running the best plan so far `uses` times.
+    the search costs less than running the best plan so far `uses` times; with 0 uses, any guess will do.
     """
-    effort = (len(scopes) + 2) / uses
+    effort = (len(scopes) + 2) / uses if uses else math.inf
     if guess is not None:
         guessed = schedule(space, scopes, guess, keep, (), _GREEDY_EFFORT * effort)
         if guessed:
@@ -109,7 +110,7 @@ def schedule(
     order: Sequence[int],
     keep: Collection[int],
     maximise: Collection[int],
-    budget: float = float("inf"),
+    budget: float = math.inf,
 ) -> Plan | None:
     """Bucket elimination in the given order, or None if it would pass the budget."""
     unit, last = len(inputs), len(order)

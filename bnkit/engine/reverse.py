@@ -74,20 +74,31 @@ def with_gradients(plan: Plan, inputs: Sequence[int], shared: Scope = ()) -> Pla
 
 def with_marginals(plan: Plan, variables: Sequence[int], shared: Scope = ()) -> Plan:
     """Outputs: the plan's result, then the joint weight of each of these variables with the evidence."""
-    # Each is read off the cheapest slot that holds it; a later slot needs fewer steps back.
-    cheapest: dict[int, tuple[int, int]] = {}
+    cheapest = cheapest_slots(plan)
+    return with_readings(plan, [(cheapest[variable], (variable,)) for variable in variables], shared)
+
+
+def cheapest_slots(plan: Plan) -> dict[int, int]:
+    """For each variable, the smallest slot that holds it. A later slot needs fewer steps back."""
+    slots: dict[int, int] = {}
+    sizes: dict[int, int] = {}
     for slot, scope in enumerate(plan.scopes):
         size = max(plan.space.cells(scope), _NEGLIGIBLE)
         for variable in scope:
-            if variable not in cheapest or size <= cheapest[variable][0]:
-                cheapest[variable] = size, slot
+            if size <= sizes.get(variable, size):
+                slots[variable], sizes[variable] = slot, size
+    return slots
+
+
+def with_readings(plan: Plan, readings: Sequence[tuple[int, Collection[int]]], shared: Scope = ()) -> Plan:
+    """Outputs: the plan's result, then for each slot the joint weight of some of its variables."""
     readers: dict[int, list[int]] = {}
-    for variable in variables:
-        readers.setdefault(cheapest[variable][1], []).append(variable)
+    for output, (slot, _) in enumerate(readings):
+        readers.setdefault(slot, []).append(output)
     extension = _Extension(plan, shared)
-    marginals = {
-        variable: extension.join(gradient, slot, (variable,))
+    made = {
+        output: extension.join(gradient, slot, readings[output][1])
         for slot, gradient in extension.gradients(readers)
-        for variable in readers[slot]
+        for output in readers[slot]
     }
-    return extension.finished(marginals[variable] for variable in variables)
+    return extension.finished(made[output] for output in range(len(readings)))

@@ -11,16 +11,16 @@ import numpy as np
 
 from bnkit.engine import numbers
 from bnkit.engine.arithmetic import FRACTIONS, LOGS
-from bnkit.engine.execute import Outcome
 from bnkit.engine.rational import Rational
 from bnkit.errors import InvalidQuery, nearest
 from bnkit.inference.focus import bearing_on, neighbourhood
 from bnkit.inference.joint import joint, normalised
-from bnkit.inference.marginal_plans import groups_for
+from bnkit.inference.marginal_plans import marginal_problems
 from bnkit.inference.problem import runs_exactly
 from bnkit.inference.pruning import require_decided
 from bnkit.inference.results import Distribution, UnknownKey, distribution_of
 from bnkit.inference.situation import Situation, clash, situate
+from bnkit.inference.standing import Reading, standing_marginals
 from bnkit.language.questions import Evidence, read_evidence, variable_numbers
 from bnkit.model.display import Displayed
 from bnkit.model.network import Network, Variable
@@ -78,14 +78,9 @@ def marginals_in(situation: Situation, wanted: Sequence[int] | None = None) -> M
     network, evidence, variables = situation.network, situation.evidence, situation.network.variables
     wanted = range(len(situation.base.index)) if wanted is None else list(dict.fromkeys(wanted))
     require_decided(network, wanted, evidence)
-    found: dict[int, Distribution] = {}
-    log_evidence = 0.0
-    for group, problem in groups_for(network, wanted, evidence):
-        outcome = problem.run(evidence, runs_exactly(network, problem, situation.exact))
-        log_evidence = outcome.log()
-        if log_evidence == -math.inf:
-            raise clash(situation.base, situation.findings)
-        found.update(zip(group, _distributions(situation, group, outcome), strict=True))
+    ordinary = situation.exact is False and situation.engine == "bnkit" and len(wanted) == len(network.index)
+    reading = standing_marginals(network, evidence) if ordinary else None
+    found, log_evidence = _read(situation, reading) if reading else _planned(situation, wanted)
     for number in evidence.keys() - found.keys():
         if number < len(network.index):
             found[number] = _certain(variables[number], evidence[number], situation.exact)
@@ -95,31 +90,50 @@ def marginals_in(situation: Situation, wanted: Sequence[int] | None = None) -> M
         {variables[number].name: found[number] for number in wanted},
         log_evidence if situation.findings else 0.0,
         tuple([finding.text for finding in situation.findings]),
-        frozenset([variables[number].name for number in evidence if number in found]),
+        frozenset(
+            [variables[number].name for number in evidence if number in found and number < len(network.index)]
+        ),
     )
 
 
-def _distributions(situation: Situation, group: Sequence[int], outcome: Outcome) -> list[Distribution]:
-    variables = [situation.network.variables[number] for number in group]
-    if situation.engine == "pgmpy":
-        posteriors = [joint(situation, [number]) for number in group]
-    elif outcome.arithmetic in (FRACTIONS, LOGS) or not group:
-        posteriors = [normalised(situation, outcome.numbers(output + 1)) for output in range(len(group))]
-    else:
-        # Normalised all at once: one by one, that would take longer than the inference did.
-        parts = outcome.proportions()[1:]
-        sizes = list(map(len, parts))
-        borders = [0, *accumulate(sizes)]
-        cells = np.concatenate(parts)
+def _planned(situation: Situation, wanted: Sequence[int]) -> tuple[dict[int, Distribution], float]:
+    network, evidence = situation.network, situation.evidence
+    found: dict[int, Distribution] = {}
+    for group, problem in marginal_problems(
+        network, [one for one in wanted if one not in evidence], evidence
+    ):
+        outcome = problem.run(evidence, runs_exactly(network, problem, situation.exact))
+        if situation.engine == "bnkit" and outcome.arithmetic not in (FRACTIONS, LOGS):
+            cells = np.concatenate([(), *outcome.proportions()[1:]])
+            found |= _read(situation, Reading(group, cells, outcome.log()))[0]
+            continue
+        normalised(situation, outcome.numbers(0))
+        for output, number in enumerate(group, 1):
+            variable, pgmpy = network.variables[number], situation.engine == "pgmpy"
+            posterior = (
+                joint(situation, [number]) if pgmpy else normalised(situation, outcome.numbers(output))
+            )
+            found[number] = distribution_of(
+                [variable.name], [variable.states], posterior, situation.exact is True
+            )
+    return found, outcome.log()
+
+
+def _read(situation: Situation, reading: Reading) -> tuple[dict[int, Distribution], float]:
+    """Normalised all at once: one by one, that would take longer than the inference did."""
+    group, cells, log_evidence = reading
+    if log_evidence == -math.inf:
+        raise clash(situation.base, situation.findings)
+    variables = situation.network.variables
+    sizes = list(map(situation.network.space.sizes.__getitem__, group))
+    borders = [0, *accumulate(sizes)]
+    if group:
         cells /= np.add.reduceat(cells, borders[:-1]).repeat(sizes)
-        return [
-            Distribution((variable.name,), (variable.states,), cells[start:end])
-            for variable, start, end in zip(variables, borders, borders[1:], strict=False)
-        ]
-    return [
-        distribution_of([variable.name], [variable.states], cells, situation.exact is True)
-        for variable, cells in zip(variables, posteriors, strict=True)
-    ]
+    found = {
+        number: Distribution((variables[number].name,), (variables[number].states,), cells[start:end])
+        for number, start, end in zip(group, borders, borders[1:], strict=False)
+    }
+    return found, log_evidence
 
 
 def _certain(variable: Variable, state: int, exact: bool | None) -> Distribution:

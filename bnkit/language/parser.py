@@ -23,6 +23,7 @@ FUNCTIONS = {"abs": 1, "sqrt": 1, "exp": 1, "log": 1, "log10": 1, "floor": 1, "c
 BUILT_IN = {name.lower(): name for name in (*QUESTIONS, *FINDINGS, *AGGREGATES, *FUNCTIONS)}
 
 _COMPARISONS = ("=", "!=", "<", "<=", ">", ">=", "in", "not in")
+_ARITHMETIC = ("+", "-", "*", "/", "mod", "^")
 _CALL = re.compile(r"(\w+)\s*\(")
 _THOUSANDS = re.compile(r"(?<![\w.,])[0-9]{1,3},0[0-9]{2}(?![\w.])")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -207,14 +208,10 @@ class _Parser(Scanner):
             self.move_to(call.end() - 1)
             self.expected = None
             return Node("call", function, self.bracketed(function in ("likelihood", "jeffrey")), at)
-        if name_end > number_end:
-            spelt = self.text[at:name_end]
-            return self.leaf("number" if literal(spelt) and "," not in spelt else "name", name_end)
-        if number_end:
-            declared = (
-                self.text[at:number_end] in self.names.declared.exact and self.sign_after(number_end) == "="
-            )
-            return self.leaf("name" if declared and self.expected is None else "number", number_end)
+        if end := max(name_end, number_end):
+            spelt = self.text[at:end]
+            number = literal(spelt) and "," not in spelt
+            return self.numeral(end) if number else self.leaf("name", end)
         if self.sign in _CLOSERS:
             return Node(_KINDS[self.sign], "", self.bracketed(), at)
         if name := self.quoted():
@@ -225,8 +222,16 @@ class _Parser(Scanner):
             return self.leaf("name", end)
         raise self.unexpected("a name or a number")
 
-    def sign_after(self, end: int) -> str:
-        return self.text[end : end + 80].lstrip()[:1]
+    def numeral(self, end: int) -> Node:
+        """A number, unless a variable has that name, as they do in UAI files, and a variable is due here."""
+        before, due = self.taken, self.expected is None
+        node = self.leaf("number", end)
+        if node.text not in self.names.variables or not due or before in _COMPARISONS:
+            return node
+        if before in _ARITHMETIC or self.sign in _ARITHMETIC:
+            fix = f'Write "{node.text}" for the variable, or {node.text}.0 for the number.'
+            raise fault(self.text, node.at, f"'{node.text}' can be read in two ways", fix)
+        return node._replace(kind="name")
 
     def function(self, word: str, name_end: int) -> str:
         """The built-in or family that a word before a bracket calls. An unknown one is reported later."""

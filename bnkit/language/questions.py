@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import TypeAlias
 
 from bnkit.engine import numbers
 from bnkit.errors import InvalidNetwork, InvalidQuery, nearest
 from bnkit.language import parser, runs
+from bnkit.language.evaluate import NO_VARIABLES, Undefined, evaluate
 from bnkit.language.names import Names, equation, names_of, quoted
 from bnkit.language.resolve import Resolver
 from bnkit.language.sums import RowPlace, check_rows
 from bnkit.language.syntax import Node
-from bnkit.model.expression import Apply, Constant, Expression, InState, Reference, chain, variables_in
+from bnkit.model.expression import Apply, Expression, InState, Reference, chain, variables_in
 from bnkit.model.literals import fraction_text
 from bnkit.model.network import Network
 from bnkit.model.question import Ask, Condition, Finding, Intervention, Observation, Question, Uncertain
@@ -36,7 +38,8 @@ def read_question(network: Network, text: str, given: Sequence[Finding] = ()) ->
         raise InvalidQuery("this is not a question", locate(text, 0), f"Did you mean P({text})?")
     reader.asking = False
     arithmetic = reader.number(root)
-    return Question(text, arithmetic.text, tuple(reader.asks), arithmetic)
+    understood = f"({arithmetic.text})" if root.kind in ("compare", "and", "or", "not") else arithmetic.text
+    return Question(text, understood, tuple(reader.asks), arithmetic)
 
 
 def is_question(network: Network, text: str) -> bool:
@@ -190,6 +193,11 @@ class _Reader(Resolver):
         kind = node.text
         if not targets and kind != "MPE":
             raise self.fault(node, "this run is empty")
+        for item in items[1:]:
+            if item.kind == "number":
+                raise self.fault(
+                    item, "a comma inside a number, or a number by itself", "Write 80000 or 0.2."
+                )
         if kind == "odds" or (kind == "P" and all(map(self.is_condition, targets))):
             conditions = [self.as_condition(target, items[0]) for target in targets]
             text = ", ".join(condition.text for condition in conditions)
@@ -247,7 +255,11 @@ class _Reader(Resolver):
         """Each half of an `and` is a finding of its own, and a plain state needs no hidden table."""
         if isinstance(condition, Apply) and condition.operator == "and" and len(condition.arguments) > 1:
             return [finding for part in condition.arguments for finding in self.split(part)]
-        if isinstance(condition, Apply) and condition.operator == "=":
+        if (
+            isinstance(condition, Apply)
+            and condition.operator == "="
+            and condition.arguments[1].type == "number"
+        ):
             condition = self.as_state(condition)
         if isinstance(condition, InState) and len(condition.states) == 1:
             kind = Intervention if condition.variable in self.names.decisions else Observation
@@ -262,15 +274,10 @@ class _Reader(Resolver):
         """`K = balls` is one state too, though it takes a parameter to say which."""
         variable, value = equality.arguments
         states = self.states_of(variable)
-        if (
-            isinstance(variable, Reference)
-            and states
-            and isinstance(value, Constant)
-            and value.type == "number"
-        ):
-            position = states.find(fraction_text(Fraction(value.value)))
-            if position is not None:
-                return InState(variable.variable, (position,), equality.text)
+        if isinstance(variable, Reference) and states and states.values and not variables_in(value):
+            with suppress(Undefined):
+                matches = numbers.tied(states.values, evaluate(value, NO_VARIABLES)).nonzero()[0].tolist()
+                return InState(variable.variable, tuple(matches), equality.text) if matches else equality
         return equality
 
     def interventions(self, node: Node) -> list[Finding]:

@@ -102,7 +102,7 @@ class Resolver:
     def exact(self, node: Node) -> Fraction:
         if node.kind == "name" and node.text in self.indices:
             return Fraction(self.indices[node.text])
-        if node.kind == "number" and (number := literal(node.text)):
+        if node.kind in ("number", "name") and (number := literal(node.text)):
             return number.value
         if node.kind == "sum":
             # Indices such as `t - 1` are worked out once for each instance, so they skip the arrays.

@@ -13,6 +13,8 @@ from bnkit.model.states import States
 _PIECE = re.compile(r"[\w\u0300-\u036f]+|\S")
 _SPACE = re.compile(r"\s*")
 _NUMBER = re.compile(rf"{UNSIGNED}(?: *%)?(?!\w)")
+_POWER = re.compile(r"\s*(?:\^|\*\*)")
+_LONGEST_NUMBER = 24
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"|“([^”]*)”')
 _UNKNOWN = re.compile(rf"\w+(?: +(?!(?:{'|'.join(OPERATOR_WORDS)})\b)\w+)*")
 _SIGN = re.compile(r"<=|>=|==|!=|&&|\*\*|\.\.(?!\.)|not\s+in\b|\w+|\S")
@@ -25,7 +27,7 @@ class Scanner:
 
     def __init__(self, text: str, names: Names, extra: Collection[str], loose: bool) -> None:
         self.text, self.names, self.extra, self.loose = text, names, extra, loose
-        self.at = 0
+        self.at, self.taken = 0, ""
         self.move_to(0)
 
     def move_to(self, end: int) -> None:
@@ -43,6 +45,7 @@ class Scanner:
         if sign not in signs:
             return ""
         self.move_to(self.sign_end)
+        self.taken = sign
         return sign
 
     def longest(self, known: Callable[[str], bool], limit: int) -> int:
@@ -86,11 +89,14 @@ class Scanner:
             return self.number_end()
 
         def known(name: str) -> bool:
-            loosely = self.loose or ("," not in name and literal(name))
+            loosely = "," not in name and name[-1] != "." if literal(name) else self.loose
             return name in states.positions or bool(loosely and states.find(name) is not None)
 
-        numeric = self.number_end() if states.values is not None else 0
-        return max(numeric, self.longest(known, max(map(len, states.positions), default=0)))
+        end = self.longest(known, max(map(len, states.positions), default=_LONGEST_NUMBER))
+        if states.values is None:
+            return end
+        # In -1^2 and 3/2^2, the power comes first.
+        return max(self.number_end(), 0 if _POWER.match(self.text, end) else end)
 
     def number_end(self) -> int:
         match = _NUMBER.match(self.text, self.at)
