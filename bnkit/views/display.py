@@ -6,8 +6,11 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from bnkit.model.network import Network
 from bnkit.views import terminal
 from bnkit.views.blocks import Block
+
+_MOST_DRAWN = 60
 
 
 def _view(result: object) -> ModuleType:
@@ -31,4 +34,14 @@ def as_text(result: object) -> str:
 def as_html(result: object) -> str:
     from bnkit.views import html
 
-    return f"<style>{html.STYLE}</style>{html.render(document(result))}"
+    return f"<style>{html.STYLE}</style>{html.render(document(result))}{_structure(result)}"
+
+
+def _structure(result: object) -> str:
+    """A small network also shows its arrows. That takes no inference, so it is quick whatever the tables."""
+    if not isinstance(result, Network) or len(result.scenario.definitions) > _MOST_DRAWN:
+        return ""
+    from bnkit.views import html
+    from bnkit.views.draw import draw
+
+    return html.picture(draw(result, show="structure").bare_svg, "The network's arrows")

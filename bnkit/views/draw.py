@@ -44,6 +44,11 @@ class Diagram:
         return svg(self._picture)
 
     @property
+    def bare_svg(self) -> str:
+        """With no caption and no key, for a page that has its own."""
+        return svg(compose(self.scene, captioned=False))
+
+    @property
     def dot(self) -> str:
         from bnkit.views.diagram.dot import dot
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
 
@@ -10,16 +11,19 @@ from bnkit.views.blocks import Bar, Block, Cell, Grid, Heading
 
 STYLE = """
 .bnkit h4 { margin: 1em 0 .3em; font-size: 1em; }
-.bnkit p { margin: .3em 0; overflow-wrap: anywhere; }
+.bnkit p { margin: .3em 0; overflow-wrap: anywhere; white-space: pre-wrap; }
 .bnkit .strong { font-weight: 600; }
 .bnkit .quiet { opacity: .75; }
-.bnkit .good { color: #00734f; }
-.bnkit .bad { color: #b3370a; font-weight: 600; }
+.bnkit .good { color: #12865f; }
+.bnkit .bad { color: #d2450f; font-weight: 600; }
 .bnkit .grid { overflow-x: auto; }
 .bnkit table { border-collapse: collapse; margin: .3em 0 .6em; font-variant-numeric: tabular-nums; }
 .bnkit th, .bnkit td { padding: .15em .9em .15em 0; text-align: left; border: 0; }
 .bnkit th { font-weight: 500; opacity: .75; border-bottom: 1px solid #8886; }
+.bnkit tbody tr { background: none; }
+.bnkit img { max-width: 100%; }
 .bnkit .right { text-align: right; }
+.bnkit td.right { white-space: nowrap; }
 .bnkit .bar { display: block; width: 6em; height: .7em; background: #8883; print-color-adjust: exact; }
 .bnkit .bar span { display: block; height: 100%; background: #0b6cb0; }
 """
@@ -54,3 +58,9 @@ def _row(cells: Iterable[Cell], tag: str, align: str, strong: bool) -> str:
         )
         parts.append(f"{opening}{bar or _text(str(cell))}</{tag}>")
     return "".join(parts) + "</tr>"
+
+
+def picture(svg: str, description: str) -> str:
+    """As an image, which a notebook shows whether or not it is trusted."""
+    source = "data:image/svg+xml;base64," + b64encode(svg.encode()).decode()
+    return f'<div class="bnkit"><img src="{source}" alt="{_text(description)}"></div>'

@@ -35,9 +35,9 @@ def table_blocks(
             yield Line(f"The first cells of a table of {rows:,} × {columns:,}.", "quiet")
         return
     for definition in definitions[:most_rows]:
-        if len(instances) > 1:
+        if len(definitions) > 1:
             yield Line(definition.name, "quiet")
-        written = list(_as_written(definition.rule))
+        written = list(as_written(definition.rule))
         yield from map(Line, written[:most_rows])
         if len(written) > most_rows:
             yield Line(f"and {len(written) - most_rows:,} more rows", "quiet")
@@ -68,10 +68,10 @@ def _numbers(network: Network, one: Variable | Utility, most_rows: int, most_col
 def _cell(value: Value) -> str:
     """A third is 1/3, but a fifth is 0.2."""
     recurs = value.exact is not None and value.exact.denominator < 100 and 10**6 % value.exact.denominator
-    return fraction_of(value) if recurs else decimal_text(value, 6 if abs(value.value) >= 1 else 4)
+    return fraction_of(value) if recurs else decimal_text(value, 6)
 
 
-def _as_written(rule: scenario.Rule | None) -> Iterator[str]:
+def as_written(rule: scenario.Rule | None) -> Iterator[str]:
     if isinstance(rule, scenario.Value | scenario.Weight):
         yield f"{type(rule).__name__.lower()}: {rule.formula}"
     elif isinstance(rule, scenario.OneRow):
@@ -79,7 +79,7 @@ def _as_written(rule: scenario.Rule | None) -> Iterator[str]:
     elif isinstance(rule, scenario.KeyedRows):
         yield from (f"{key_text(key)}: {_row(row)}" for key, row in rule.rows)
     elif isinstance(rule, scenario.Noisy):
-        yield "noisy_max" if rule.graded else "noisy_or"
+        yield "a noisy_max gate" if rule.graded else "a noisy_or gate"
         yield from (f"{cause}: {_row(row)}" for cause, row in rule.causes)
     elif isinstance(rule, scenario.Dense):
         yield f"a table of {rule.cells.size:,} numbers"

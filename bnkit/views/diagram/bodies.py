@@ -130,7 +130,7 @@ def bar_colour(variable_asked: bool, state_asked: bool = True) -> str:
 
 def bar(x: float, y: float, length: float, share: float, colour: str, prior: float | None) -> Iterator[Shape]:
     yield Box(x, y - 5, length, 10, TRACK)
-    yield Box(x, y - 5, max(share * length, 0.7 * (share > 0)), 10, colour)
+    yield Box(x, y - 5, max(share * length, 0.7 * (share > 0)), 10, colour, share=True)
     if prior is not None:
         yield Box(x + prior * length - 0.8, y - 7.5, 1.6, 15, INK)
 

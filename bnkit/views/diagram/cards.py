@@ -117,7 +117,7 @@ def _framed(name: str, style: Style, radius: float, bodies: Sequence[Body]) -> t
     height = math.ceil(_HEAD + 10 + sum(body.height for body in bodies))
     shapes: list[Shape] = [
         Box(0, 0, width, height, PAPER, radius=radius),
-        Box(0, 0, width, _HEAD, style.head, radius=radius),
+        Box(0, 0, width, _HEAD - 2, style.head, radius=radius),
         Box(0, _HEAD / 2, width, _HEAD / 2, style.head),
         Label(PAD, _HEAD / 2 + 0.5, name, 13, style.text, bold=True),
         Label(width - PAD, _HEAD / 2 + 1, style.tag, 9.5, style.tag_colour, "end", True),

@@ -24,8 +24,9 @@ class Fold(NamedTuple):
 
 
 def folds_of(
-    network: Network, nodes: Sequence[int], roles: Mapping[int, Role], fold: bool = True
+    network: Network, nodes: Sequence[int], roles: Mapping[int, Role] | None, fold: bool
 ) -> list[Fold]:
+    """With no `roles`, the plates suit any findings: the first few steps have cards, and the rest share one."""
     repeats: dict[Hashable, list[int]] = {}
     for node in nodes:
         one = node_at(network, node)
@@ -33,19 +34,25 @@ def folds_of(
         repeats.setdefault((stem, one.definition and one.definition.kind) if stem else node, []).append(node)
     long = [members for members in repeats.values() if len(members) > _LONGEST_UNFOLDED]
     indices = {node: _indices(node_at(network, node).name) for members in long for node in members}
-    mentioned = {indices[node] for node in indices if node in roles}
-    asked = {indices[node] for node in indices if roles.get(node) == "asked"}
-    singled = next((some for some in (mentioned, asked) if len(some) <= _MOST_SINGLED), set())
-    groups = [
-        group
-        for members in repeats.values()
-        for group in (
-            _runs(members, indices, roles, singled) if members[0] in indices else [[one] for one in members]
+    singled = sorted(set(indices.values()))[:_MOST_SINGLED] if roles is None else _singled(indices, roles)
+    groups: list[list[int]] = []
+    for members in repeats.values():
+        groups += (
+            _runs(members, indices, roles or {}, singled)
+            if members[0] in indices
+            else [[one] for one in members]
         )
-    ]
     return [
         Fold(span_name([node_at(network, node).name for node in group]), tuple(group)) for group in groups
     ]
+
+
+def _singled(
+    indices: Mapping[int, tuple[int, ...]], roles: Mapping[int, Role]
+) -> Collection[tuple[int, ...]]:
+    mentioned = {indices[node] for node in indices if node in roles}
+    asked = {indices[node] for node in indices if roles.get(node) == "asked"}
+    return next((some for some in (mentioned, asked) if len(some) <= _MOST_SINGLED), ())
 
 
 def _runs(

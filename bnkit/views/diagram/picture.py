@@ -17,7 +17,7 @@ from bnkit.views.diagram.beliefs import Beliefs
 from bnkit.views.diagram.bodies import bar
 from bnkit.views.diagram.cards import Show, card
 from bnkit.views.diagram.folding import Fold, arrows_between
-from bnkit.views.diagram.placement import ARROWHEAD, Course, place
+from bnkit.views.diagram.placement import ARROWHEAD, PAGE, SLIDE, Course, place
 from bnkit.views.diagram.shapes import (
     BLUE,
     INK,
@@ -100,7 +100,11 @@ def compose(scene: Scene, captioned: bool = True) -> Picture:
     subject = scene.subject
     cards = [card(subject, scene.beliefs, fold, scene.show) for fold in scene.folds]
     arrows = arrows_of(scene)
-    placement = place(tuple(one.outline for one in cards), tuple(arrows))
+    placement = place(
+        tuple(one.outline for one in cards),
+        tuple(arrows),
+        SLIDE if captioned and not subject.steady else PAGE,
+    )
     # Text grows with the picture, so that it can still be read when the whole is shrunk to fit.
     zoom = min(max(1, placement.width / 1100, placement.height / 900), 4)
     room = max(placement.width, _LEAST_TEXT * zoom * captioned)
@@ -167,7 +171,7 @@ def _key_entries(
         yield "prior", "bar: after the findings; black mark: before"
     yield from ((kind, _MEANINGS[kind]) for kind in sorted(kinds - {"plain"}))
     if scene.beliefs.posteriors and set(scene.subject.network.decisions) - scene.subject.held.keys():
-        yield "", "Open decisions follow the best policy."
+        yield "", "Decisions follow the best policy; ties share evenly."
     shown, count = sum(len(fold.nodes) for fold in scene.folds), len(nodes_of(scene.subject.network))
     if shown < count:
         yield "", f"{shown:,} of {count:,} variables are shown."

@@ -16,8 +16,8 @@ from bnkit.views.graphviz_layout import render
 
 ARROWHEAD = 9
 _BESIDE, _BETWEEN = 22, 52
-# The room that a slide leaves under its caption.
-_SLIDE_WIDTH, _SLIDE_HEIGHT = 900, 500
+# The room that a slide leaves under its caption, and that a page has.
+SLIDE, PAGE = (900, 500), (750, 620)
 # Graphviz's work grows faster than the number of cards plus the layers that each arrow crosses,
 # and with the square of the broadest layer.
 _THOROUGH, _HASTY = 1500, 7000
@@ -47,16 +47,14 @@ Arrows = tuple[tuple[int, int], ...]
 
 
 @lru_cache(16)
-def place(outlines: tuple[Outline, ...], arrows: Arrows) -> Placement:
-    """Downwards or rightwards, whichever fills a slide better. The same cards always get the same places."""
+def place(outlines: tuple[Outline, ...], arrows: Arrows, room: Point) -> Placement:
+    """Downwards or rightwards, whichever fits the room better. The same cards always get the same places."""
     layers = _layers(len(outlines), arrows)
     depth = {card: level for level, layer in enumerate(layers) for card in layer}
     effort = len(outlines) + sum(abs(depth[head] - depth[tail]) for tail, head in arrows)
     effort += max(map(len, layers)) ** 2 // 100
     plain = {across: _in_layers(outlines, arrows, layers, across) for across in (True, False)}
-    across = min(
-        plain, key=lambda way: max(plain[way].width / _SLIDE_WIDTH, plain[way].height / _SLIDE_HEIGHT, 0.8)
-    )
+    across = min(plain, key=lambda way: max(plain[way].width / room[0], plain[way].height / room[1], 0.8))
     return plain[across] if effort > _HASTY else _by_graphviz(outlines, arrows, across, effort > _THOROUGH)
 
 

@@ -18,6 +18,8 @@ AMBER, PALE_AMBER = "#e69f00", "#fdf0cf"
 
 
 class Box(NamedTuple):
+    """`share` marks the filled part of a bar, which the live page slides to its new length."""
+
     x: float
     y: float
     width: float
@@ -27,6 +29,7 @@ class Box(NamedTuple):
     line: float = 1
     radius: float = 0
     dashed: bool = False
+    share: bool = False
 
 
 class Path(NamedTuple):

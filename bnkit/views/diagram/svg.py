@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from html import escape
 
-from bnkit.views.diagram.shapes import PAPER, Box, Group, Label, Path, Picture, Shape, Spot
+from bnkit.views.diagram.shapes import PAPER, Box, Group, Label, Path, Picture, Spot
 from bnkit.views.graphviz_layout import legible
 
 FONTS = "Helvetica, Arial, 'Liberation Sans', sans-serif"
@@ -23,7 +23,9 @@ def svg(picture: Picture) -> str:
 
 
 def element(group: Group, clickable: bool = False) -> str:
-    inside = "".join([_shape(shape) for shape in group.shapes if clickable or not isinstance(shape, Spot)])
+    inside = "".join([_shape(shape) for shape in group.shapes if not isinstance(shape, Spot)])
+    spots = [shape for shape in group.shapes if isinstance(shape, Spot)] if clickable else ()
+    inside += "".join([_spot(spot, first=not at) for at, spot in enumerate(spots)])
     title = f"<title>{_text(group.title)}</title>" if group.title else ""
     x, y = group.at
     return f'<g class="{group.kind}" transform="translate({x:.0f} {y:.0f})">{title}{inside}</g>'
@@ -34,27 +36,29 @@ def _text(text: str) -> str:
     return escape(legible(text))
 
 
-def _shape(shape: Shape) -> str:
+def _shape(shape: Box | Path | Label) -> str:
     if isinstance(shape, Label):
-        style = ' font-weight="bold"' * shape.bold + f' text-anchor="{shape.anchor}"' * (
-            shape.anchor != "start"
-        )
+        weight = ' font-weight="bold"' * shape.bold
+        anchor = f' text-anchor="{shape.anchor}"' * (shape.anchor != "start")
         return (
             f'<text x="{shape.x:.1f}" y="{shape.y + shape.size * 0.35:.1f}" font-size="{shape.size:.3g}" '
-            f'fill="{shape.colour}"{style}>{_text(shape.text)}</text>'
+            f'fill="{shape.colour}"{weight}{anchor}>{_text(shape.text)}</text>'
         )
     if isinstance(shape, Box):
-        corners = f' rx="{shape.radius:g}"' if shape.radius else ""
-        return f"<rect {_area(shape)}{corners}{_paint(shape)}/>"
-    if isinstance(shape, Path):
-        start, *others = [f"{x:.1f},{y:.1f}" for x, y in shape.points]
-        course = f"M{start}{'C' if shape.curved else 'L'}{' '.join(others)}{'Z' * bool(shape.fill)}"
-        return f'<path d="{course}"{_paint(shape)}/>'
+        extra = f' rx="{shape.radius:g}"' if shape.radius else ' class="share"' * shape.share
+        return f"<rect {_area(shape)}{extra}{_paint(shape)}/>"
+    start, *others = [f"{x:.1f},{y:.1f}" for x, y in shape.points]
+    course = f"M{start}{'C' if shape.curved else 'L'}{' '.join(others)}{'Z' * bool(shape.fill)}"
+    return f'<path d="{course}"{_paint(shape)}/>'
+
+
+def _spot(spot: Spot, first: bool) -> str:
+    """Tab stops once in each card, and the arrow keys move within it."""
+    label = _text(f"{spot.variable} = {spot.state}") + ": " + escape(spot.figure)
     return (
-        f'<rect class="state" {_area(shape.area)} role="button" tabindex="0" '
-        f'aria-pressed="{str(shape.chosen).lower()}" '
-        f'aria-label="{_text(f"{shape.variable} = {shape.state}: {shape.figure}")}" '
-        f'data-variable="{escape(shape.variable)}" data-state="{escape(shape.state)}"/>'
+        f'<rect class="state" {_area(spot.area)} role="button" tabindex="{0 if first else -1}" '
+        f'aria-pressed="{str(spot.chosen).lower()}" aria-label="{label}" '
+        f'data-variable="{escape(spot.variable)}" data-state="{escape(spot.state)}"/>'
     )
 
 

@@ -1,0 +1,43 @@
+"""What the live page and the report put beside an answer. An analysis that cannot be made says why."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from bnkit.analysis.explain import explain
+from bnkit.errors import Error
+from bnkit.inference.query import answer
+from bnkit.language.questions import Evidence, read_evidence, read_question
+from bnkit.model.network import Network
+from bnkit.model.question import Question
+from bnkit.views import display
+from bnkit.views.blocks import Block, Line
+
+
+def attempted(analysis: Callable[[], object], headline: bool = True, **options: object) -> list[Block]:
+    """The analysis as blocks. Its headline may be left out, where it would only repeat the answer."""
+    try:
+        return display.document(analysis(), **options)[not headline :]
+    except Error as error:
+        return [Line(f"Not available: {error.message}. {error.fix}".strip(), "quiet")]
+
+
+def working_for(
+    network: Network, question: str, evidence: Evidence, exact: bool | None, engine: str
+) -> list[Block]:
+    """Arithmetic on answers shows each of them. `best` and `independent` show their working in the answer."""
+    read = read_question(network, question, read_evidence(network, evidence))
+    kind, insist = read.asks[0].kind, bool(exact)
+    if read.arithmetic is not None:
+        parts = [
+            answer(network, Question(ask.text, ask.text, (ask,)), exact=exact, engine=engine)
+            for ask in read.asks
+        ]
+        return [block for part in parts for block in display.document(part, exact=insist)]
+    if kind in ("best", "independent"):
+        return []
+    return attempted(
+        lambda: explain(network, question, evidence, exact=exact, engine=engine),
+        kind in ("dist", "MAP"),
+        exact=insist,
+    )
