@@ -17,7 +17,7 @@ STYLE = """
 .bnkit .good { color: #12865f; }
 .bnkit .bad { color: #d2450f; font-weight: 600; }
 .bnkit .grid { overflow-x: auto; }
-.bnkit table { border-collapse: collapse; margin: .3em 0 .6em; font-variant-numeric: tabular-nums; }
+.bnkit table { border-collapse: collapse; margin: .3em 0 .6em; font: inherit; font-variant-numeric: tabular-nums; }
 .bnkit th, .bnkit td { padding: .15em .9em .15em 0; text-align: left; border: 0; }
 .bnkit th { font-weight: 500; opacity: .75; border-bottom: 1px solid #8886; }
 .bnkit tbody tr { background: none; }
@@ -44,7 +44,8 @@ def _block(block: Block) -> str:
     if not isinstance(block, Grid):
         return f'<p class="{block.tone}">{_text(block.text)}</p>'
     strong = set(block.strong)
-    head = f"<thead>{_row(block.header, 'th', block.align, False)}</thead>" if block.header else ""
+    header = [*block.header, *[""] * (max(map(len, block.rows), default=0) - len(block.header))]
+    head = f"<thead>{_row(header, 'th', block.align, False)}</thead>" if block.header else ""
     body = "".join(_row(row, "td", block.align, number in strong) for number, row in enumerate(block.rows))
     return f'<div class="grid"><table>{head}<tbody>{body}</tbody></table></div>'
 

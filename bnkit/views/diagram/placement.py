@@ -63,7 +63,12 @@ def _by_graphviz(outlines: Sequence[Outline], arrows: Arrows, across: bool, hast
     graph.attr(rankdir="LR" if across else "TB", nodesep=f"{_BESIDE / 72}", ranksep=f"{_BETWEEN / 72}")
     if hasty:
         graph.attr(nslimit="1", nslimit1="1", mclimit="0.2", remincross="false")
-    for number, (width, height, shape) in enumerate(outlines):
+    # Sideways, Graphviz stacks the cards that have no arrows from the bottom up.
+    joined = {card for arrow in arrows for card in arrow}
+    for number in sorted(
+        range(len(outlines)), key=lambda card: -card if across and card not in joined else card
+    ):
+        width, height, shape = outlines[number]
         graph.node(str(number), shape=shape, width=f"{width / 72}", height=f"{height / 72}")
     for number, (tail, head) in enumerate(arrows):
         graph.edge(str(tail), str(head), id=str(number), arrowsize=f"{ARROWHEAD / 10}")
@@ -74,7 +79,7 @@ def _by_graphviz(outlines: Sequence[Outline], arrows: Arrows, across: bool, hast
         x, y = text.removeprefix("e,").split(",")
         return float(x), top - float(y)
 
-    centres = [point(node["pos"]) for node in laid["objects"]]
+    centres = [point(node["pos"]) for node in sorted(laid["objects"], key=lambda node: int(node["name"]))]
     corners = [(x - one.width / 2, y - one.height / 2) for (x, y), one in zip(centres, outlines, strict=True)]
     # Now and then Graphviz finds no route for an arrow, and leaves it out.
     routes = {int(edge["id"]): edge["pos"].split() for edge in laid.get("edges", ()) if "pos" in edge}

@@ -39,7 +39,8 @@ def printed(picture: Picture, format: str) -> bytes:
     # The viewport fixes the page, whatever room the labels' nodes take.
     viewport = f"{width * scale:.0f},{height * scale:.0f},{scale},{width / 2},{height / 2}"
     return render(
-        f'graph {{ layout=nop2 notranslate=true pad=0 dpi=72 viewport="{viewport}" _background="{background}"\n'
+        f'graph {{ layout=nop2 notranslate=true pad=0 margin=0 dpi=72 viewport="{viewport}" '
+        f'_background="{background}"\n'
         "node [shape=none margin=0 fixedsize=true height=0.3]\n" + "\n".join(labels) + "}",
         format,
     )
