@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from bnkit.engine.rational import Array
 from bnkit.errors import InvalidNetwork, nearest
-from bnkit.formats.draft import Draft, count_of, doubles, fault, unsupported, without_comments
+from bnkit.formats.draft import Draft, count_of, doubles, fault, prose, unsupported, without_comments
 from bnkit.formats.spellings import KEY
 from bnkit.model.scenario import Dense, Scenario
 from bnkit.model.text import Source, part_of
@@ -45,16 +47,18 @@ _ALLOWED = {
 
 
 class _Block(NamedTuple):
+    """Its statements are listed by their kind."""
+
     keyword: str
     head: str
-    statements: list[re.Match[str]]
-
-    def all(self, kind: str) -> list[re.Match[str]]:
-        return [one for one in self.statements if one.lastgroup == kind]
+    statements: dict[str | None, list[re.Match[str]]]
 
     def properties(self) -> dict[str, str]:
-        found = (_KEY_AND_VALUE.match(one["property"]) for one in self.all("property"))
-        return {match[1].lower(): match[2].strip().removesuffix('"') for match in found if match}
+        properties = {}
+        for statement in self.statements["property"]:
+            if match := _KEY_AND_VALUE.match(statement["property"]):
+                properties[match[1].lower()] = match[2].strip().removesuffix('"')
+        return properties
 
 
 def read(source: Source) -> Scenario:
@@ -77,11 +81,14 @@ def _blocks(draft: Draft) -> Iterator[_Block]:
     if "//" in content or "/*" in content:
         content = without_comments(content, _COMMENT)
     while head := _BLOCK.match(content, at):
-        block, at = _Block(head[1], draft.text(head[2].rstrip(), head.start(2)), []), head.end()
+        block, at = (
+            _Block(head[1], draft.text(head[2].rstrip(), head.start(2)), defaultdict(list)),
+            head.end(),
+        )
         while (statement := _STATEMENT.match(content, at)) and statement.lastgroup in _ALLOWED[block.keyword]:
             if statement["type"]:
                 raise unsupported(f"{block.head}: is of the type {statement['type']}", block.head)
-            block.statements.append(statement)
+            block.statements[statement.lastgroup].append(statement)
             at = statement.end()
         if not statement or not statement["end"]:
             raise draft.unexpected(content, at, f"the rest of this {block.keyword} block")
@@ -99,7 +106,7 @@ def _names(text: str, count: int | None = None) -> list[str]:
 
 
 def _variable(draft: Draft, block: _Block) -> None:
-    name, types = part_of(block.head, block.head.strip('"')), block.all("states")
+    name, types = part_of(block.head, block.head.strip('"')), block.statements["states"]
     if len(types) != 1:
         raise fault(f"{name}: needs one line such as: type discrete [ 2 ] {{ yes, no }};", name)
     place = draft.text(name, types[0].start("count"))
@@ -127,82 +134,73 @@ def _probability(draft: Draft, block: _Block) -> None:
         fix = "Its rows may include the leak or leave it out, and BIF does not say which. Save it with full tables."
         raise fault(f"{name}: is a noisy gate (function {function}), which has two readings", name, fix)
     shape = draft.shape(name, parents)
-    tables, defaults = block.all("table"), block.all("default")
-    runs = block.all("rows")
+    tables, defaults, runs = block.statements["table"], block.statements["default"], block.statements["rows"]
     if len(tables) + bool(runs) > 1 or len(defaults) > 1:
         raise fault(f"{name}: has a second table", name)
     if tables:
-        return draft.table(name, parents, _numbers(tables[0]["table"]), own_first=True)
-    states = [draft.states(parent, name) for parent in parents]
-    keys, rows = _plain_rows(runs, states, shape[-1]) or _any_rows(draft, name, runs, states, shape[-1])
-    cells = np.full(shape, np.nan)
-    if defaults:
-        cells[...] = draft.cells(name, _numbers(defaults[0]["default"]), shape[-1:])
-    if runs:
-        cells[keys] = rows if parents else rows[0]
-    if np.isnan(cells).any():
-        gap = np.argwhere(np.isnan(cells))[0].tolist()
-        raise fault(
-            f"{name}: no row for ({', '.join(own[at] for own, at in zip(states, gap, strict=False))})", name
-        )
-    return draft.define(name, parents, Dense(cells))
+        draft.table(name, parents, _numbers(tables[0]["table"]), own_first=True)
+        return
+    states = tuple([draft.states(parent, name) for parent in parents])
+    cells = _plain_rows(runs[0]["rows"], states, shape) if len(runs) == 1 and parents else None
+    if cells is None:
+        cells = np.full(shape, np.nan)
+        if defaults:
+            cells[...] = draft.cells(name, _numbers(defaults[0]["default"]), shape[-1:])
+        for key, row in _any_rows(draft, name, runs, states, shape[-1]).items():
+            cells[key] = row
+        for gap in np.argwhere(np.isnan(cells))[:1].tolist():
+            labels = ", ".join(own[at] for own, at in zip(states, gap, strict=False))
+            raise fault(f"{name}: no row for ({labels})" if parents else f"{name}: has no table", name)
+    draft.define(name, parents, Dense(cells))
 
 
 def _numbers(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-def _plain_rows(
-    runs: Sequence[re.Match[str]], states: Sequence[Sequence[str]], width: int
-) -> tuple[tuple[Array, ...], Array] | None:
-    """The short way: all the rows split at once, and read by columns. All doubt is left to `_any_rows`."""
-    text, keyed = "".join(run["rows"] for run in runs), len(states)
+def _plain_rows(text: str, states: tuple[Sequence[str], ...], shape: Sequence[int]) -> Array | None:
+    """The short way: a full set of rows, split at once and read by columns. All doubt is left to `_any_rows`."""
     words = _numbers(text.replace("(", " ").replace(")", " ) ").replace(";", " ; "))
-    count, step = text.count("("), keyed + width + 2
+    keyed, count = len(states), math.prod(shape[:-1])
+    step = keyed + shape[-1] + 2
     if (
-        not keyed
-        or len(words) != count * step
-        or words[keyed::step] != [")"] * count
-        or words[step - 1 :: step] != [";"] * count
+        len(words) != count * step
+        or words[keyed::step] + words[step - 1 :: step] != [")"] * count + [";"] * count
     ):
         return None
-    with suppress(KeyError, InvalidNetwork):
-        keys = []
-        for column, own in enumerate(states):
-            positions = dict(zip(own, range(len(own)), strict=True))
-            keys.append(np.fromiter(map(positions.__getitem__, words[column::step]), np.intp, count))
-        cells: list[str] = []
-        for column in range(keyed + 1, step - 1):
-            cells += words[column::step]
-        if len(set(zip(*(words[column::step] for column in range(keyed)), strict=True))) == count:
-            return tuple(keys), doubles(cells, "", None).reshape(width, count).T
-    return None
+    lines = dict(zip(zip(*[words[at::step] for at in range(keyed)], strict=True), range(count), strict=True))
+    del words[step - 1 :: step]
+    for gone in range(1, keyed + 2):
+        del words[:: step - gone]
+    try:
+        order = list(map(lines.__getitem__, product(*states)))
+        return doubles(words, "", None).reshape(count, -1).take(order, 0).reshape(shape)
+    except (KeyError, InvalidNetwork):
+        return None
 
 
 def _any_rows(
     draft: Draft, name: str, runs: Sequence[re.Match[str]], states: Sequence[Sequence[str]], width: int
-) -> tuple[tuple[Array, ...], Array]:
+) -> dict[tuple[int, ...], Array]:
     positions = [{state: position for position, state in enumerate(own)} for own in states]
     rows: dict[tuple[int, ...], Array] = {}
     for run in runs:
         at, end = run.span("rows")
         while at < end:
             row, place = _ROW.match(run.string, at, end), draft.text(name, at)
-            labels = _names(row[1], len(states) or None) if row else []
+            labels = _names(row[1], len(states)) if row else []
             if not row or len(labels) != len(states):
-                raise fault(
-                    f"{name}: expected a row here: {len(states)} state(s) in brackets, the numbers, a semicolon",
-                    place,
-                )
+                wanted = f"{len(states)} state(s) in brackets, the numbers and a semicolon"
+                raise fault(f"{name}: expected a row here: {wanted}", place)
             for label, own in zip(labels, positions, strict=True):
                 if label not in own:
                     raise fault(
-                        f"{name}: its parent has no state '{label}'", place, nearest(label, own, "Its states")
+                        f"{name}: its parent has no state '{prose(label)}'",
+                        place,
+                        nearest(label, own, "Its states"),
                     )
-            key = tuple(map(dict.__getitem__, positions, labels))
+            key = tuple(own[label] for label, own in zip(labels, positions, strict=True))
             if key in rows:
                 raise fault(f"{name}: has a second row for ({row[1]})", place)
             rows[key], at = draft.cells(name, _numbers(row[2]), [width], place), row.end()
-    return tuple(np.array(list(rows), np.intp).reshape(len(rows), len(states)).T), np.array(
-        list(rows.values())
-    ).reshape(-1, width)
+    return rows

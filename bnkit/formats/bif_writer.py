@@ -22,7 +22,9 @@ def write(network: Network) -> Written:
     model = plain(network, _RULES)
     states = {node.name: node.states for node in model.nodes}
     name = model.name if re.fullmatch(_WORD, model.name) else "unknown"
-    lines = [f"network {name} {{", *_properties(description=model.description), "}"]
+    header = [f"network {name} {{", *_properties(description=model.description), "}"]
+    # Outside a block of their own, pgmpy takes these words for the start of one, even in quotes.
+    lines = [line.replace("variable", "Variable").replace("probability", "Probability") for line in header]
     for node in model.nodes:
         lines += [
             f"variable {node.name} {{",

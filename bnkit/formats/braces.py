@@ -50,7 +50,8 @@ def _unescaped(text: str) -> str:
 
 def read_blocks(draft: Draft, comment: str, used: Collection[str]) -> list[Block]:
     """`comment` is the pattern of one. A block may hold each of the fields that are `used` only once."""
-    content = without_comments(draft.content, re.compile(f"({STRING})|{comment}", re.DOTALL))
+    # The closing quote is optional here, so that an unclosed string is scanned only once.
+    content = without_comments(draft.content, re.compile(f"({STRING}?)|{comment}", re.DOTALL))
     open_ones, at = [Block("", {}, [])], 0
     while statement := _STATEMENT.match(content, at):
         kind, block = statement.lastgroup, open_ones[-1]

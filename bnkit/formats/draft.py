@@ -9,7 +9,6 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,25 +28,41 @@ from bnkit.model.text import Source, locate, part_of, placed
 UNDECODED = re.compile("[\udc80-\udcff]")
 _NUMBER = re.compile(rf"[-+]?{UNSIGNED}")
 _NOT_ZERO = re.compile(r"[-+0.]*[1-9]")
-_LONG_EXPONENT = re.compile(r"-[0-9]{3}")
+_LONG_EXPONENT = re.compile(r"[eE][-+]?[0-9]{3}")
 # Sums of numbers below this cannot overflow.
 _LARGEST = 1e300
 _COUNT = re.compile(r"[0-9]{1,18}")
 
 
-class _Place(NamedTuple):
-    """A mark whose line is worked out only if an error asks for it."""
+class Places:
+    """Turns a number that a reader has at hand into a line and a column, but only if an error asks.
 
-    draft: Draft
+    Here the number is an offset in the text. Placed names keep this alive, so it holds nothing but the text.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(end.end() for end in re.finditer(r"\r\n|\r|\n", self.text))]
+
+    def line_and_column(self, at: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, at) - 1
+        return line, at - self._line_starts[line]
+
+
+class _Mark(NamedTuple):
+    places: Places
     at: int
 
     @property
     def line(self) -> int:
-        return self.draft.line_and_column(self.at)[0]
+        return self.places.line_and_column(self.at)[0]
 
     @property
     def column(self) -> int:
-        return self.draft.line_and_column(self.at)[1]
+        return self.places.line_and_column(self.at)[1]
 
 
 def fault(problem: str, place: object, fix: str = "") -> Error:
@@ -72,12 +87,13 @@ def count_of(word: str, place: object) -> int:
 
 def doubles(words: Sequence[str], name: str, place: object) -> Array:
     """The words as numbers. Python's `float` also takes nan, 1_0 and 1e-999, so a doubt gets a second look."""
-    joined = " ".join(words)
-    with suppress(ValueError):
-        values = np.fromiter(map(float, words), float, len(words))
-        plain = joined.isascii() and "_" not in joined and values.size and np.abs(values).max() < _LARGEST
-        if plain and not _LONG_EXPONENT.search(joined):
-            return values
+    joined = "".join(words)
+    plain = joined.isascii() and "_" not in joined and "n" not in joined and "N" not in joined
+    if plain and not (("e" in joined or "E" in joined) and _LONG_EXPONENT.search(" ".join(words))):
+        try:
+            return np.array(words, float)
+        except ValueError:
+            pass
     for word in dict.fromkeys(words):
         if not _NUMBER.fullmatch(word):
             raise fault(f"{name}: '{prose(word[:40])}' stands where a number should be", place)
@@ -92,23 +108,17 @@ class Draft:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.content = source.content
+        self.places = Places(source.content)
         self.nodes: dict[str, Definition] = {}
         self.notes: list[str] = []
+        # Each node's record of the names that it had before bnkit wrote the file.
         self.spellings: dict[str, str] = {}
         self._labels: dict[str, str] = {}
         self._defined: set[str] = set()
-
-    @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *(end.end() for end in re.finditer(r"\r\n|\r|\n", self.content))]
-
-    def line_and_column(self, at: int) -> tuple[int, int]:
-        """Both from 0. Places are offsets in the text, unless a reader counts them in some other way."""
-        line = bisect_right(self._line_starts, at) - 1
-        return line, at - self._line_starts[line]
+        self._cells = 0
 
     def text(self, value: str, at: int) -> str:
-        return placed(value, self.source, _Place(self, at))
+        return placed(value, self.source, _Mark(self.places, at))
 
     def unexpected(self, bare: str, at: int, wanted: str) -> Error:
         """`bare` is the content without its comments, which could be read as far as `at`."""
@@ -122,7 +132,8 @@ class Draft:
     def declare(
         self, name: str, states: Sequence[str], kind: Kind = "chance", label: str = "", comment: str = ""
     ) -> None:
-        if UNDECODED.search(name + "".join(states)):
+        joined = name + "".join(states)
+        if not joined.isascii() and UNDECODED.search(joined):
             problem = f"{prose(name)}: its name or a state holds a byte that is not UTF-8"
             raise fault(problem, name, "Save the file as UTF-8.")
         if not name.strip() or not all(map(str.strip, states)):
@@ -132,7 +143,7 @@ class Draft:
         if not states and kind != "utility":
             raise fault(f"{name}: has no states", name)
         own = None if kind == "utility" else tuple(states)
-        self.nodes[name], self._labels[name] = Definition(name, kind, own, description=comment), label
+        self.nodes[name], self._labels[name] = Definition(name, kind, own, (), None, comment), label
 
     def node(self, name: str, place: object) -> Definition:
         if name not in self.nodes:
@@ -140,7 +151,7 @@ class Draft:
         return self.nodes[name]
 
     def states(self, name: str, place: object) -> Sequence[str]:
-        states = self.node(name, place).states
+        states = (self.nodes.get(name) or self.node(name, place)).states
         if states is None:
             raise unsupported(f"{place}: has the utility {name} as a parent", place)
         return states
@@ -170,16 +181,17 @@ class Draft:
         if kind == "decision":
             for parent in parents:
                 self.states(parent, name)
+        self._cells += rule.cells.size if isinstance(rule, Dense) else 0
+        limits.require(self._cells, limits.NETWORK_CELLS, "cells in all the tables")
         self._defined.add(name)
         self.nodes[name] = Definition(name, kind, states, tuple(parents), rule, description)
 
     def table(self, name: str, parents: Sequence[str], words: Sequence[str], own_first: bool = False) -> None:
         """The last parent changes fastest. The node's own state is faster still, or with `own_first` slowest."""
         shape = self.shape(name, parents)
-        if own_first:
-            cells = np.moveaxis(self.cells(name, words, shape[-1:] + shape[:-1]), 0, -1)
-        else:
-            cells = self.cells(name, words, shape)
+        cells = self.cells(name, words, shape)
+        if own_first and parents:
+            cells = cells.reshape(shape[-1], -1).T.reshape(shape)
         self.define(name, parents, Dense(cells))
 
     def function(self, name: str, parents: Sequence[str], outcomes: Sequence[str]) -> None:
@@ -217,7 +229,7 @@ class Draft:
 
 
 def _finished(node: Definition, label: str) -> Definition:
-    if label or node.description:
+    if node.description or label not in ("", node.name):
         parts = [part for part in (label, node.description) if part.split() != node.name.split()]
         node = node._replace(description=prose(*parts))
     # Beside a `Dense` table a name is never a repeat. Any other needs quotes if it looks like one.

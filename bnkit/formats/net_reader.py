@@ -112,13 +112,13 @@ def _potential(draft: Draft, block: Block, backwards: bool) -> tuple[str, bool]:
 
 
 def _are_weights(name: str, cells: Array) -> bool:
-    rows = cells.reshape(-1, cells.shape[-1])
+    rows, slack = cells.reshape(-1, cells.shape[-1]), Dense(cells).slack
     totals = rows.sum(-1)
-    doubtful = np.abs(totals - 1) > Dense(cells).slack / 2
-    if not doubtful.any():
+    doubtful = [at for at, total in enumerate(totals.tolist()) if abs(total - 1) > slack / 2]
+    if not doubtful:
         return False
     if not totals.all():
         raise fault(f"{name}: a row sums to 0", name, "Give each row at least one weight above 0.")
-    return not all(
-        rounded_only(list(map(decimal, row)), Dense(cells).slack) for row in rows[doubtful].tolist()
-    )
+    if not np.isfinite(totals).all():
+        return False
+    return not all(rounded_only(list(map(decimal, row)), slack) for row in rows[doubtful].tolist())

@@ -15,7 +15,8 @@ _NO_KEYWORD = (
 )
 _RULES = Rules("NET", _NO_KEYWORD + r"[A-Za-z_][A-Za-z0-9_]*", r'[^"\\\x00-\x1f\ud800-\udfff]+')
 _KEYWORDS = {"chance": "node", "decision": "decision", "utility": "utility"}
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
+# aGrUM ends a string at any double quote, even an escaped one.
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': "'", "\n": "\\n"})
 
 
 def write(network: Network) -> Written:

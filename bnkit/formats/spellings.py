@@ -1,6 +1,6 @@
 """Names that a format cannot hold: legal stand-ins, and a record by which bnkit gets the originals back.
 
-The record is one attribute of the node, in the form of a URL's query, so it needs no escapes in any format.
+The record is one attribute of the node, percent-encoded, so that it needs no escapes in any format.
 It pairs each stand-in with its original, so a name that is later changed in another program stays changed.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import quote, unquote
 
 from bnkit.model.scenario import Definition
 from bnkit.model.text import part_of
@@ -46,11 +46,16 @@ def record(name: tuple[str, str], states: Sequence[tuple[str, str]]) -> str:
     pairs = [
         (kind + new, old) for kind, own in (("n.", [name]), ("s.", states)) for new, old in own if new != old
     ]
-    return urlencode(pairs)
+    return " ".join(f"{quote(new)}:{quote(old)}" for new, old in pairs)
+
+
+def _originals(text: str) -> dict[str, str]:
+    pairs = (pair.partition(":") for pair in text.split())
+    return {unquote(new): unquote(old) for new, _, old in pairs if old}
 
 
 def restored(nodes: Sequence[Definition], records: Mapping[str, str]) -> list[Definition]:
-    originals = {name: dict(parse_qsl(text)) for name, text in records.items() if text}
+    originals = {name: _originals(text) for name, text in records.items() if text}
     names = {name: own.get(f"n.{name}", name) for name, own in originals.items()}
     return [
         node._replace(

@@ -7,27 +7,31 @@ import re
 from functools import cached_property
 
 from bnkit import limits
-from bnkit.formats.draft import Draft, count_of, fault, unsupported, without_comments
+from bnkit.formats.draft import Draft, Places, count_of, fault, unsupported, without_comments
 from bnkit.model.scenario import Scenario
 from bnkit.model.text import Source
 
 _COMMENT = re.compile(r"()#[^\r\n]*")
 
 
+class _WordPlaces(Places):
+    """Places are counted in words. One past the end is the last."""
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [word.start() for word in re.finditer(r"\S+", self.text)] or [0]
+
+    def line_and_column(self, at: int) -> tuple[int, int]:
+        return super().line_and_column(self._starts[min(at, len(self._starts) - 1)])
+
+
 class _Words(Draft):
-    """A file that is only a run of words, so places are counted in words."""
+    """A file that is only a run of words, and how many of them have been taken."""
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self.bare = without_comments(self.content, _COMMENT) if "#" in self.content else self.content
-        self.words, self.at = self.bare.split(), 0
-
-    @cached_property
-    def starts(self) -> list[int]:
-        return [word.start() for word in re.finditer(r"\S+", self.bare)]
-
-    def line_and_column(self, at: int) -> tuple[int, int]:
-        return super().line_and_column(self.starts[min(at, len(self.starts) - 1)] if self.starts else 0)
+        bare = without_comments(self.content, _COMMENT) if "#" in self.content else self.content
+        self.places, self.words, self.at = _WordPlaces(bare), bare.split(), 0
 
     def take(self, count: int, wanted: str) -> list[str]:
         self.at += count
@@ -37,7 +41,8 @@ class _Words(Draft):
         return self.words[self.at - count : self.at]
 
     def count(self, wanted: str) -> int:
-        return count_of(self.take(1, wanted)[0], self.text("", self.at - 1))
+        word = self.take(1, wanted)[0]
+        return count_of(word, self.text("", self.at - 1))
 
 
 def read(source: Source) -> Scenario:

@@ -8,24 +8,51 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, i
 from xml.parsers import expat
 
 from bnkit.errors import InvalidNetwork
-from bnkit.formats.draft import UNDECODED, Draft
+from bnkit.formats.draft import UNDECODED, Draft, Places
 from bnkit.model.text import Source
 
 # The text is decoded already, and JavaBayes spells the declaration in capitals, which XML forbids.
 _DECLARATION = re.compile(r"\A(\s*)(<\?xml\s[^>\r\n]*\?>)", re.IGNORECASE)
 
 
-class XmlDraft(Draft):
+class _ElementPlaces(Places):
     """Places are counted in elements. The quick parser keeps no lines, so an error has the file read again."""
 
+    @cached_property
+    def _starts(self) -> list[tuple[int, int]]:
+        parser, starts = expat.ParserCreate(), []
+        parser.StartElementHandler = lambda *_: starts.append(
+            (parser.CurrentLineNumber - 1, parser.CurrentColumnNumber)
+        )
+        parser.Parse(self.text, True)
+        return starts
+
+    def line_and_column(self, at: int) -> tuple[int, int]:
+        return self._starts[at]
+
+
+def _refuse_entities(source: Source, xml: str) -> None:
+    """Each is declared before it is used, so none is expanded."""
+    parser = expat.ParserCreate()
+
+    def refuse(name: str, *_: object) -> None:
+        where = source.location(parser.CurrentLineNumber)
+        raise InvalidNetwork(f"the XML entity '{name}' is not allowed", where, "Write its text out instead.")
+
+    parser.EntityDeclHandler = refuse
+    parser.Parse(xml, True)
+
+
+class XmlDraft(Draft):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         content = _DECLARATION.sub(lambda match: match[1] + " " * len(match[2]), self.content, count=1)
-        self.xml, self.undecoded = (content, 0) if content.isascii() else UNDECODED.subn("\ufffd", content)
+        xml, self.undecoded = (content, 0) if content.isascii() else UNDECODED.subn("\ufffd", content)
+        self.places = _ElementPlaces(xml)
         try:
             if "<!ENTITY" in content:
-                self._scan()
-            self.root = fromstring(self.xml)
+                _refuse_entities(source, xml)
+            self.root = fromstring(xml)
         except (ParseError, expat.ExpatError) as error:
             line, column = error.position if isinstance(error, ParseError) else (error.lineno, error.offset)
             problem = f"not valid XML: {expat.ErrorString(error.code)}"
@@ -35,30 +62,6 @@ class XmlDraft(Draft):
         plain = {tag: tag.rpartition("}")[2].lower() for tag in {element.tag for element in self.numbers}}
         for element in self.numbers:
             element.tag = plain[element.tag]
-
-    def _scan(self) -> list[tuple[int, int]]:
-        """Where each element starts. An entity is refused where it is declared, before any use of it."""
-        parser, starts = expat.ParserCreate(), []
-
-        def refuse(name: str, *_: object) -> None:
-            where = self.source.location(parser.CurrentLineNumber)
-            raise InvalidNetwork(
-                f"the XML entity '{name}' is not allowed", where, "Write its text out instead."
-            )
-
-        parser.EntityDeclHandler = refuse
-        parser.StartElementHandler = lambda *_: starts.append(
-            (parser.CurrentLineNumber - 1, parser.CurrentColumnNumber)
-        )
-        parser.Parse(self.xml, True)
-        return starts
-
-    @cached_property
-    def _starts(self) -> list[tuple[int, int]]:
-        return self._scan()
-
-    def line_and_column(self, at: int) -> tuple[int, int]:
-        return self._starts[at]
 
     def name(self, value: str | None) -> str:
         """Without the white space around it, and with any undecodable byte marked as one again."""

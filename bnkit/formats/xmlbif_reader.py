@@ -36,9 +36,12 @@ def read(source: Source) -> Scenario:
 
 def _properties(element: Element) -> dict[str, str]:
     """Those that read `key = value`. Any other is kept under the empty key."""
-    texts = [one.text or "" for one in element.findall("property")]
-    matches = zip(texts, map(_PROPERTY.match, texts), strict=True)
-    return {match[1].lower() if match else "": match[2].strip() if match else text for text, match in matches}
+    properties = {}
+    for one in element.findall("property"):
+        match = _PROPERTY.match(one.text or "")
+        key, text = (match[1].lower(), match[2].replace("＝", "=")) if match else ("", one.text or "")
+        properties[key] = text.strip()
+    return properties
 
 
 def _variable(draft: XmlDraft, element: Element) -> None:

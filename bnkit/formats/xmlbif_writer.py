@@ -37,4 +37,7 @@ def write(network: Network) -> Written:
 
 
 def _add_properties(element: Element, **texts: str) -> None:
-    add_text(element, "PROPERTY", *(f"{key} = {text}" for key, text in texts.items() if text))
+    """pgmpy fails on a second equals sign, so the text gets the wide one, which our reader turns back."""
+    add_text(
+        element, "PROPERTY", *(f"{key} = {text.replace('=', '＝')}" for key, text in texts.items() if text)
+    )

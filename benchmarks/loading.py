@@ -1,0 +1,81 @@
+"""Loading files, against pyAgrum's readers. Run: python -m benchmarks.loading"""
+
+from __future__ import annotations
+
+import gzip
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyagrum
+
+import bnkit
+from benchmarks.common import best_time, duration, geometric_mean, print_table
+from benchmarks.networks import standard_path
+from bnkit.formats.files import write_network
+
+LARGE = ("andes", "pigs", "link", "water", "pathfinder", "barley", "mildew", "diabetes", "munin")
+CONVERTED = ("andes", "pigs", "water", "barley", "munin")
+ENDINGS = ("bifxml", "net", "xdsl", "uai")
+
+
+def write_uai(network: bnkit.Network, path: Path) -> None:
+    """bnkit only reads UAI."""
+    lines: list[object] = ["BAYES", len(network.variables), *network.space.sizes, len(network.variables)]
+    lines += [" ".join(map(str, (len(scope), *scope))) for scope in network.scopes]
+    for table in network.tables:
+        lines += [table.floats.size, " ".join(f"{cell:.12f}" for cell in table.floats.ravel().tolist())]
+    path.write_text("\n".join(map(str, lines)) + "\n")
+
+
+def require_agreement(path: Path, original: bnkit.Network) -> None:
+    """pyAgrum reads some formats in single precision, and reverses the parents in XDSL and UAI, so its
+    tables are compared as sorted cells. bnkit's are compared with the original's, cell by cell."""
+    ours, theirs = bnkit.load(path), pyagrum.loadBN(str(path))
+    assert len(ours.variables) == theirs.size() == len(original.variables)
+    for number, variable in enumerate(original.variables):
+        name = str(number) if path.suffix == ".uai" else variable.name
+        cells = ours.variables[ours.index[name]].table.floats
+        assert np.allclose(cells, variable.table.floats, atol=1e-9), (path, name)
+        assert np.allclose(np.sort(cells, None), np.sort(theirs.cpt(name).toarray(), None), atol=1e-4), (
+            path,
+            name,
+        )
+
+
+def compared(files: dict[Path, bnkit.Network], target: str) -> Iterator[tuple[str, ...]]:
+    ratios = []
+    for path, original in files.items():
+        require_agreement(path, original)
+        ours, theirs = best_time(partial(bnkit.load, path)), best_time(partial(pyagrum.loadBN, str(path)), 2)
+        ratios.append(theirs / ours)
+        yield path.name, duration(ours), duration(theirs), f"{ratios[-1]:.1f}×", ""
+    yield "**geometric mean**", "", "", f"**{geometric_mean(ratios):.1f}×**", target
+
+
+def main(folder: Path) -> None:
+    header = ("file", "bnkit", "pyAgrum", "ratio", "target")
+    networks = {name: bnkit.load(standard_path(name)) for name in LARGE}
+    for name in LARGE:
+        (folder / f"{name}.bif").write_bytes(gzip.decompress(standard_path(name).read_bytes()))
+    print_table(
+        header, compared({folder / f"{name}.bif": networks[name] for name in LARGE}, "2×, none under 1×")
+    )
+    for ending in ENDINGS:
+        files = {folder / f"{name}.{ending}": networks[name] for name in CONVERTED}
+        for path, network in files.items():
+            (write_uai if ending == "uai" else write_network)(network, path)
+        print_table(header, compared(files, "1×"))
+    scenario = folder / "munin.yaml"
+    bnkit.save(networks["munin"], scenario)
+    pairs = zip(bnkit.load(scenario).tables, networks["munin"].tables, strict=True)
+    assert all(np.allclose(one.floats, other.floats, atol=1e-12) for one, other in pairs)
+    took = duration(best_time(partial(bnkit.load, scenario)))
+    print_table(("file", "bnkit", "target"), [(scenario.name, took, "under 1 s")])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -1,0 +1,260 @@
+"""Reading the files of other programs."""
+
+import gzip
+import re
+from fractions import Fraction
+from importlib.util import find_spec
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+from network_files import BEST, BIF, DNE, GARDENS, GATE, LEVELS, NET, OUTINGS, UAI, WET, XDSL, XMLBIF
+
+import bnkit
+
+SHIPPED = Path(find_spec("pgmpy").origin).parent / "utils" / "example_models"
+STANDARD = sorted(path.name.split(".")[0] for path in SHIPPED.glob("*.bif.gz"))
+
+
+def assert_is_the_garden(network):
+    rain, hose, wet = (network.variables[number] for number in network.index.values())
+    for (amount, tap), expected in WET.items():
+        evidence = {
+            rain.name: rain.states[("low", "mid", "high").index(amount)],
+            hose.name: hose.states[("on", "off").index(tap)],
+        }
+        assert bnkit.posterior(network, wet.name, evidence)[wet.states[0]] == pytest.approx(float(expected))
+    assert list(bnkit.posterior(network, rain.name).values()) == pytest.approx([0.5, 0.3, 0.2])
+
+
+@pytest.mark.parametrize("name", GARDENS)
+def test_each_format_has_its_table_order(name, write):
+    network = bnkit.load(write(GARDENS[name], name))
+    assert_is_the_garden(network)
+    if not name.endswith(".uai"):
+        assert bnkit.query(network, "P(wet | rain = mid, hose = off)").exact == Fraction(2, 5)
+        assert network.scenario.definitions[1].description == "The hose"
+
+
+@pytest.mark.parametrize("name", GARDENS)
+def test_how_a_file_was_saved_makes_no_difference(name, tmp_path):
+    clean = GARDENS[name].encode()
+    for saved_as, content in [
+        (name, clean.replace(b"\n", b"\r\n")),
+        (name, clean.replace(b"\n", b"\r")),
+        (name.upper(), b"\xef\xbb\xbf" + clean),
+        (name, clean.replace(b"A garden", b"S\xf8ren's garden")),
+        (name + ".GZ", gzip.compress(clean)),
+    ]:
+        (tmp_path / saved_as).write_bytes(content)
+        assert_is_the_garden(bnkit.load(tmp_path / saved_as))
+
+
+@pytest.mark.parametrize("name", [name for name in GARDENS if name != "plain.uai"])
+@pytest.mark.parametrize("word", [b"mid", b"wet"])
+def test_an_undecodable_name_is_refused(name, word, tmp_path, run):
+    (tmp_path / name).write_bytes(GARDENS[name].encode().replace(word, word + b"\xe9"))
+    result = run("info", tmp_path / name)
+    assert result.status == 2 and "not UTF-8" in result.err
+
+
+@pytest.mark.parametrize("name", OUTINGS)
+def test_decisions_and_utilities(name, write):
+    assert bnkit.decide(bnkit.load(write(OUTINGS[name], name))).exact == BEST
+
+
+def test_noisy_max_and_deterministic_nodes(write):
+    network = bnkit.load(write(GATE, "gate.xdsl"))
+    assert tuple(bnkit.posterior(network, "fever")) == ("high", "low", "absent")
+    # Absent needs every cause to fail; high needs only one to bring it.
+    assert bnkit.query(network, "P(fever = absent | flu = bad, cold)").exact == Fraction("0.072")
+    assert bnkit.query(network, "P(fever = high | flu = mild, cold)").exact == 1 - Fraction("0.891")
+    assert bnkit.query(network, "P(fever = low | flu = none, not cold)").exact == Fraction("0.09")
+    assert bnkit.query(network, "P(ill)").exact == Fraction("0.28")
+
+
+def test_a_noisy_max_with_many_causes_stays_a_gate(write, run, tmp_path):
+    states, causes = '<state id="present"/><state id="absent"/>', [f"c{at}" for at in range(80)]
+    roots = "".join(f'<cpt id="{one}">{states}<probabilities>0.1 0.9</probabilities></cpt>' for one in causes)
+    parts = f"<parents>{' '.join(causes)}</parents><parameters>{'0.2 0.8 0 1 ' * 80} 0.5 0.5</parameters>"
+    path = write(
+        f'<smile><nodes>{roots}<noisymax id="sign">{states}{parts}</noisymax></nodes></smile>', "wide.xdsl"
+    )
+    assert "sign (rising)" in run("convert", path, tmp_path / "wide.yaml").err
+    for file in (path, tmp_path / "wide.yaml"):
+        found = bnkit.posterior(bnkit.load(file), "sign")
+        assert list(found.values()) == pytest.approx([1 - 0.5 * 0.98**80, 0.5 * 0.98**80])
+
+
+def test_netica_levels_short_rows_and_missing_tables(write, run):
+    result = run("marginals", write(LEVELS, "levels.dne"), "--json")
+    assert result.json["marginals"] == {
+        "size": pytest.approx({"0 to 10": 0.3, "10 to INFINITY": 0.7}),
+        "coin": pytest.approx({"0": 1 / 3, "1": 1 / 3, "2": 1 / 3}),
+        "copy": pytest.approx({"a b": 0.7, "c": 0.3}),
+        "cost": pytest.approx({"0": 1 / 3, "0 to 5": 1 / 3, "5 to 9": 1 / 3}),
+    }
+    assert "uniform" in result.err and "size are not applied" in result.err
+
+
+def test_hugin_weights_and_unlabelled_states(write, run):
+    text = """
+        node a { states = ("" ""); subtype = interval; state_values = (0 1 2.5); }
+        node b { states = ("" ""); subtype = boolean; }
+        potential (a) { model_nodes = (); model_data = (if (1 == 1, 1, 2)); data = (1 2); }
+        potential (b | a) { }
+    """
+    result = run("query", write(text, "weights.net"), 'P(a = "0 to 1", b)', "--json")
+    assert result.json["results"][0]["exact"] == "1/6" and "weights" in result.err
+
+
+def test_old_agrum_rows_go_by_their_labels(write):
+    rows = "".join(
+        f"( {float(WET[rain, hose])} {float(1 - WET[rain, hose])} )  % rain={rain}  hose={hose}  \n"
+        for hose in ("on", "off")
+        for rain in ("low", "mid", "high")
+    )
+    text = NET.replace("node_size", 'software = "aGrUM 0.17.2"; node_size')
+    assert_is_the_garden(bnkit.load(write(text, "spec.net")))
+    assert_is_the_garden(bnkit.load(write(text[: text.index("((( 0.1")] + rows + "; }", "old.net")))
+
+
+def test_bif_states_may_hold_signs_and_a_default_fills_the_rest(write):
+    text = """
+        variable age group { type discrete [ 4 ] { <5, (5_35], Asy/Patch, very old }; }
+        variable b(1..2) { type discrete [ 2 ] { "x, y", table }; }
+        probability ( age group ) { table 0.1, 0.2, 0.3, 0.4; }
+        probability ( b(1..2) | age group ) { ((5_35]) 1, 0; default 0, 1; (very old) 0.5, 0.5; }
+    """
+    assert bnkit.posterior(bnkit.load(write(text, "signs.bif")), "b(1..2)")["x, y"] == pytest.approx(0.4)
+
+
+ENTITY = '<!DOCTYPE BIF [ <!ENTITY big "text">'
+FAULTS = [
+    ("a.bif", BIF, "0.3, 0.7;", "0.3, 0.6;", 20, "wet, row mid, on: sums to 0.9"),
+    ("a.bif", BIF, "0.3, 0.7;", "0.3;", 23, "wet: has 1 number(s), not 2"),
+    ("a.bif", BIF, "0.3, 0.7;", "nan, 0.7;", 23, "'nan' stands where a number"),
+    ("a.bif", BIF, "0.3, 0.7;", "1e-999, 1;", 23, "too large or too small"),
+    ("a.bif", BIF, "(mid, on)", "(mud, on)", 23, "no state 'mud'"),
+    ("a.bif", BIF, "(mid, on)", "(low, on)", 23, "a second row"),
+    ("a.bif", BIF, "  (mid, on) 0.3, 0.7;\n", "", 20, "no row for (mid, on)"),
+    ("a.bif", BIF, "[ 3 ]", "[ 4 ]", 5, "lists 3 state(s), not 4"),
+    ("a.bif", BIF, "discrete [ 3 ]", "continuous [ 3 ]", 4, "rain: is of the type continuous"),
+    ("a.bif", BIF, "  (high, off)", "  property function max;\n  (high, off)", 20, "wet: is a noisy gate"),
+    ("a.bif", BIF, "rain, hose )", "rain, house )", 20, "no node 'house'"),
+    ("a.xml", XMLBIF, "<!DOCTYPE BIF [", ENTITY, 3, "entity 'big'"),
+    ("a.xml", XMLBIF, "garden</NAME>", "&unknown;</NAME>", 4, "undefined entity"),
+    ("a.xml", XMLBIF, "0.25 0.75", "0.25 0.5 0.25", 10, "hose: has 3 number(s), not 2"),
+    ("a.net", NET, "discrete node", "continuous node", 5, "hose: is a continuous node"),
+    ("a.net", NET, "data = ( 0.25 0.75 )", "model_data = (Binomial (1, 0.5))", 8, "hose: has an expression"),
+    ("a.net", NET, "data = ( 0.25 0.75 )", "date = ( 0.25 0.75 )", 8, "hose: its potential has no data"),
+    ("a.net", NET, "0.25 0.75", "0 0", 8, "hose: a row sums to 0"),
+    ("a.net", NET, "0.25 0.75", "-1 3", 8, "negative"),
+    ("a.net", NET, '"The hose";', '"The hose"', 5, "expected 'field = value;'"),
+    ("a.xdsl", XDSL, "</nodes>", '<equation id="x"/></nodes>', 9, "x: is a node of the type 'equation'"),
+    ("a.xdsl", XDSL, "</nodes>", '</nodes><dynamic><cpt id="wet"/></dynamic>', 9, "temporal arcs"),
+    ("a.xdsl", GATE, "1 2 0 0 1", "1 1 0 0 1", 4, "each state of flu once"),
+    ("a.xdsl", GATE, "0.6 0.3 0.1", "0.6 0.3 0.3", 4, "sums to 1.2"),
+    ("a.xdsl", OUTINGS["outing.xdsl"], "<parents>joy<", "<parents>total<", 6, "cycle"),
+    ("a.dne", DNE, "parents = (rain, hose);", "parents = (rain, hose); delays = (0, 1);", 10, "temporal"),
+    ("a.dne", DNE, "probs = (0.5, 0.3, 0.2);", 'equation = "p(rain|) = 1";', 6, "rain: has an equation"),
+    ("a.dne", DNE, "states = (low, mid, high);", "discrete = FALSE;", 6, "rain: is a continuous node"),
+    ("a.dne", DNE, "CONSTANT", "DISCONNECTED", 9, "fragment"),
+    ("a.uai", UAI, "BAYES", "MARKOV", 2, "Markov network"),
+    ("a.uai", UAI, "3 0 1 2", "3 2 0 1", 7, "comes last in two tables"),
+    ("a.uai", UAI, "0.5 0.3 0.2", "0.5 0.3 0.2 0.1", 14, "more follows the last table"),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "old", "new", "line", "message"), FAULTS, ids=[one[-1] for one in FAULTS]
+)
+def test_a_fault_is_named_with_its_line(name, text, old, new, line, message, write, run):
+    assert old in text
+    result = run("info", write(text.replace(old, new), name))
+    assert result.status == 2 and message in result.err and f"{name}:{line}:" in result.err
+
+
+@pytest.mark.parametrize("name", GARDENS)
+def test_a_cut_off_file_is_refused_with_a_line(name, write):
+    text = GARDENS[name]
+    for end in range(0, len(text.rstrip(";\n")) - 1, 7):
+        with pytest.raises(bnkit.InvalidNetwork) as caught:
+            bnkit.load(write(text[:end], name))
+        assert caught.value.where.line, text[:end]
+
+
+FIXTURES = {**GARDENS, **OUTINGS, "gate.xdsl": GATE, "levels.dne": LEVELS}
+STRAYS = [
+    "",
+    "0",
+    "-1",
+    "1e308",
+    "9" * 30,
+    "nan",
+    '"',
+    "(",
+    ")",
+    "{",
+    "}",
+    ";",
+    ",",
+    "|",
+    "=",
+    "\\",
+    "é",
+    "#9",
+    "\n",
+]
+
+
+def mutated(text, random):
+    pieces = re.findall(r"[\w.]+|\s+|.", text)
+    for _ in range(random.choice((1, 1, 2, 4))):
+        at, other = random.randrange(len(pieces) + 1), random.randrange(len(pieces) + 1)
+        new = random.choice(([random.choice(STRAYS)], pieces[other : other + 1], pieces[other : other + 12]))
+        pieces[at : at + random.choice((0, 1, 1, 1, 8))] = new
+    return "".join(pieces)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", FIXTURES)
+def test_a_damaged_file_gives_a_network_or_one_of_our_errors(name, write):
+    random = Random(name)
+    for _ in range(100):
+        try:
+            network = bnkit.load(write(mutated(FIXTURES[name], random), name))
+        except bnkit.Error as error:
+            assert name in str(error)
+        else:
+            assert all(np.allclose(table.floats.sum(-1), 1) for table in network.tables)
+
+
+@pytest.mark.parametrize("name", STANDARD)
+def test_the_standard_networks_agree_with_a_peer(name, tmp_path):
+    """pyAgrum reads the file itself, in single precision. Each of its cells is then set to the number in the
+    file that it was rounded from, and each row is rescaled."""
+    pyagrum = pytest.importorskip("pyagrum")
+    path = SHIPPED / f"{name}.bif.gz"
+    text = gzip.decompress(path.read_bytes()).decode()
+    # Its reader takes no signs in names, so those get an x. States are compared by position.
+    if name == "child":
+        text = re.sub(r"[<>=/+]|(?<=[0-9])-|(?<=Transp)\.|(?<=[<=]7)\.", "x", text)
+    (tmp_path / "peer.bif").write_text(text)
+    network, peer = bnkit.load(path), pyagrum.loadBN(str(tmp_path / "peer.bif"))
+    written = np.array(sorted({float(word) for word in set(re.findall(r" ([0-9][0-9.e-]*)[,;]", text))}))
+    for node in peer.nodes():
+        rounded = peer.cpt(node).toarray()
+        cells = written[np.searchsorted(written.astype(np.float32), rounded.astype(np.float32))]
+        peer.cpt(node).fillWith((cells / cells.sum(-1, keepdims=True)).ravel().tolist())
+    random = Random(name)
+    for _ in range(2):
+        target, seen = random.sample(network.variables[:60], 2)
+        prior = list(bnkit.posterior(network, seen.name).values())
+        state = prior.index(max(prior))
+        engine = pyagrum.LazyPropagation(peer)
+        engine.setEvidence({seen.name: state})
+        engine.addTarget(target.name)
+        found = bnkit.posterior(network, target.name, {seen.name: seen.states[state]})
+        assert list(found.values()) == pytest.approx(engine.posterior(target.name).tolist(), abs=1e-9)
