@@ -1,0 +1,267 @@
+"""`learn`: a scenario's tables, filled in from cases."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnkit.cases.columns import UNKNOWN, Matching, StateReader, markers, match
+from bnkit.cases.counting import counted, with_values
+from bnkit.cases.findings import Cases, bearing, distinct, unset_decisions, with_decisions_set
+from bnkit.cases.fitting import Evidence, Method, fit
+from bnkit.cases.frames import column_at, headings_of, library_of
+from bnkit.cases.posteriors import clashes
+from bnkit.cases.reading import open_cases
+from bnkit.cases.rewriting import all_given, learned_definition, with_definitions
+from bnkit.engine import table
+from bnkit.engine.rational import Array
+from bnkit.errors import Error, ImpossibleEvidence, InvalidQuery, Location, listing, nearest
+from bnkit.language.build import build
+from bnkit.language.evaluate import require_table
+from bnkit.language.names import equation, stem_of
+from bnkit.language.questions import variable_number
+from bnkit.model.display import Displayed
+from bnkit.model.literals import literal
+from bnkit.model.network import Network
+from bnkit.model.scenario import Noisy, Value
+
+_MOST_LISTED = 100
+
+
+class Unseen(NamedTuple):
+    """`number` of a table's `rows` have parents' states that no case shows; `first` spells out some of them."""
+
+    number: int
+    rows: int
+    first: tuple[str, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Learned(Displayed):
+    """How a run of `learn` went. Tables go by the names of their definitions.
+
+    `history` has the log-likelihood, or with a prior the log-posterior up to a constant, at the start and after
+    each iteration. `kept` says why each table that was not learned was not.
+    """
+
+    cases: int
+    matched: Mapping[str, str]
+    unmatched: tuple[str, ...]
+    learned: tuple[str, ...]
+    hidden: tuple[str, ...]
+    kept: Mapping[str, str]
+    unseen: Mapping[str, Unseen]
+    log_likelihood: float
+    history: tuple[float, ...]
+    converged: bool
+    notes: tuple[str, ...]
+
+
+def learn(
+    network: Network,
+    cases: Any,
+    *,
+    prior: float | Fraction | str = 1,
+    missing: object = (),
+    keep: str | Sequence[str] = (),
+    iterations: int = 1000,
+    tolerance: float = 1e-8,
+    seed: int = 0,
+    report: Callable[[Learned], object] | None = None,
+) -> Network:
+    """The network with tables learned from a table of cases or a file, adding `prior` to every count.
+
+    Tables of the variables in `keep` stay as they are. Where cells are empty or variables have no column, it
+    iterates until no probability moves by more than `tolerance`. `report` is called with a summary; without it,
+    whatever calls for care is a warning.
+    """
+    added = _checked_prior(prior)
+    if iterations < 1 or not 0 <= tolerance < 1 or seed < 0:
+        raise InvalidQuery(
+            "iterations must be at least 1, the tolerance from 0 to below 1, and the seed not negative"
+        )
+    where = Location(os.fspath(cases) if isinstance(cases, str | os.PathLike) else "")
+    matching, rows, notes = _read(network, cases, missing, where)
+    different, places = distinct(rows)
+    candidates, kept = _families(network, [keep] if isinstance(keep, str) else keep)
+    working = _over_parents(network, [one for family in candidates for one in family])
+    for unset, reason in unset_decisions(working, different):
+        problem = f"case {np.isin(places, unset).argmax() + 1:,}: {reason}"
+        raise InvalidQuery(problem, where, "Give it a column, and say in every case what was chosen.")
+    informed = bearing(working, different)
+    families = [family for family in candidates if not informed.keys().isdisjoint(family)]
+    kept |= {
+        _title(network, own): "no case bears on it" for own in candidates if informed.keys().isdisjoint(own)
+    }
+    if not families:
+        raise InvalidQuery("these cases bear on no table that can be learned", where)
+    given = all_given(network, families)
+    filled = with_values(working, with_decisions_set(working, different))
+
+    def impossible(which: Array) -> Error:
+        first = int(which[places].argmax())
+        reason = clashes(_open(working, families), different.picked(places[first : first + 1]))[0]
+        fix = "The tables that are kept rule it out. Mend the case or the scenario."
+        return ImpossibleEvidence(f"case {first + 1:,}: {reason}", where, fix)
+
+    evidence = Evidence(filled, np.bincount(places), informed)
+    found = fit(working, families, evidence, Method(float(added), iterations, tolerance, seed), impossible)
+    source = f"learned from {rows.size:,} case{'s' * (rows.size != 1)}"
+    definitions = {
+        id(network.variables[family[0]].definition): learned_definition(
+            network, family[0], own, counts, added, source
+        )
+        for family, own, counts in zip(families, given, found.counts, strict=True)
+    }
+    scenario, changes = with_definitions(network, definitions)
+    summary = Learned(
+        rows.size,
+        matching.matched,
+        matching.unmatched,
+        tuple(_title(network, family) for family in families),
+        tuple(
+            network.variables[one].name
+            for family in families
+            for one in family
+            if one in informed and one not in filled.columns
+        ),
+        kept,
+        dict(_unseen(working, families, found.counts, evidence)),
+        found.log_likelihood,
+        found.history,
+        found.converged,
+        (*notes, *changes),
+    )
+    if report:
+        report(summary)
+    elif (
+        summary.unseen
+        or not summary.converged
+        or (summary.unmatched and len(matching.places) < len(network.index))
+    ):
+        warnings.warn(repr(summary), stacklevel=2)
+    return build(scenario)
+
+
+def _checked_prior(prior: object) -> Fraction:
+    number = literal(str(prior))
+    if number is None or not (number.value == 0 or 1e-12 <= number.value <= 1e12):
+        raise InvalidQuery(
+            f"the prior is 0, or a number from 1e-12 to 1e12, not {prior}", fix="It is added to every count."
+        )
+    return number.value
+
+
+def _read(
+    network: Network, cases: Any, missing: object, where: Location
+) -> tuple[Matching, Cases, Sequence[str]]:
+    """Only a small integer is held for each cell."""
+    source = open_cases(cases, network) if where.file else None
+    frames: Iterable[Any] = [cases]
+    if source:
+        frames = (batch for batch, _ in source.batches())
+    elif library_of(cases) == "dask":
+        frames = (part.compute() for part in cases.partitions)
+    matching = match(network, source.schema.names if source else headings_of(cases), where.file)
+    guarded, empty = bool(source and source.is_text), markers(missing)
+    readers = {one: StateReader(network.variables[one], empty, guarded) for one in matching.places}
+    parts: dict[int, list[Array]] = {variable: [] for variable in readers}
+    count = 0
+    for frame in frames:
+        for variable, reader in readers.items():
+            column = column_at(frame, matching.places[variable], reader.variable.name)
+            parts[variable].append(reader.positions(column))
+            for row in np.flatnonzero(parts[variable][-1] == UNKNOWN)[:1].tolist():
+                text = column.texts[column.places[row]]
+                fix = (
+                    nearest(text, reader.variable.states, "Its states")
+                    + " If it means unobserved, use --missing."
+                )
+                raise InvalidQuery(f"case {count + row + 1:,}: {reader.complaint(text)}", where, fix)
+        count += len(frame)
+    if not count:
+        raise InvalidQuery("there are no cases to learn from", where)
+    columns = {variable: np.concatenate(own) for variable, own in parts.items()}
+    return matching, Cases(columns, count), source.notes if source else ()
+
+
+def _families(network: Network, keep: Sequence[str]) -> tuple[list[list[int]], dict[str, str]]:
+    """The variables of each definition whose table can be learned, and why the others' cannot."""
+    members: dict[int, list[int]] = {}
+    for variable in network.index.values():
+        members.setdefault(id(network.variables[variable].definition), []).append(variable)
+    stems = [[number for own, number in network.index.items() if stem_of(own) == name] for name in keep]
+    chosen = {
+        one for name, own in zip(keep, stems, strict=True) for one in own or [variable_number(network, name)]
+    }
+    families, kept = [], {}
+    for family in members.values():
+        definition = network.variables[family[0]].definition
+        if definition is None or definition.rule is None:
+            continue
+        if isinstance(definition.rule, Value | Noisy):
+            kept[_title(network, family)] = "a value" if isinstance(definition.rule, Value) else "a gate"
+        elif chosen.isdisjoint(family):
+            families.append(family)
+        else:
+            kept[_title(network, family)] = "as asked"
+    return families, kept
+
+
+def _title(network: Network, family: Sequence[int]) -> str:
+    first = network.variables[family[0]]
+    return str(first.definition.name) if first.definition and len(family) > 1 else first.name
+
+
+def _over_parents(network: Network, learned: Iterable[int]) -> Network:
+    """A formula's table may lack some parents or have hidden inputs; a learned one has just the parents."""
+    variables = list(network.variables)
+    for number in learned:
+        own = variables[number]
+        if own.inputs != own.parents:
+            shape = [network.space.sizes[one] for one in (*own.parents, number)]
+            require_table(shape)
+            variables[number] = own._replace(inputs=own.parents, table=_uniform(shape))
+    return replace(network, variables=tuple(variables))
+
+
+def _uniform(shape: Sequence[int]) -> table.Table:
+    return table.of_floats(np.broadcast_to(1 / shape[-1], shape))
+
+
+def _open(network: Network, families: Sequence[Sequence[int]]) -> Network:
+    """The network in which the tables that are learned rule nothing out."""
+    variables = list(network.variables)
+    for number in (one for family in families for one in family):
+        variables[number] = variables[number]._replace(table=_uniform(variables[number].table.shape))
+    return replace(network, variables=tuple(variables))
+
+
+def _unseen(
+    network: Network, families: Sequence[Sequence[int]], counts: Sequence[Array], evidence: Evidence
+) -> Iterator[tuple[str, Unseen]]:
+    """Where a parent has no column no case shows it, and only a row that no case could have used is reported."""
+    cases, repeats, informed = evidence
+    for family, own in zip(families, counts, strict=True):
+        parents = [network.variables[one] for one in network.inputs[family[0]]]
+        seen = own.any(-1)
+        if parents and all(one in cases.columns for member in family for one in network.inputs[member]):
+            shown = (
+                counted(network, cases, repeats * informed.get(one, 0), network.inputs[one]) for one in family
+            )
+            seen = seen & (sum(shown) > 0)
+        if len(gaps := np.argwhere(~seen)):
+            first = (
+                listing(
+                    equation(parent.name, parent.states[state])
+                    for parent, state in zip(parents, gap, strict=True)
+                )
+                for gap in gaps[:_MOST_LISTED].tolist()
+            )
+            yield _title(network, family), Unseen(len(gaps), seen.size, tuple(first))

@@ -1,0 +1,218 @@
+"""Scoring one table in memory: from its cells to the columns that are added to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from bnkit import limits
+from bnkit.cases.columns import UNKNOWN, Matching, StateReader, markers, match, no_match
+from bnkit.cases.findings import EMPTY, Cases, unset_decisions, with_decisions_set
+from bnkit.cases.frames import column_at, with_columns
+from bnkit.cases.posteriors import clashes, posteriors
+from bnkit.cases.reading import CaseFile
+from bnkit.cases.writing import spreadsheet_safe, write_batches
+from bnkit.engine import numbers
+from bnkit.engine.rational import Array
+from bnkit.errors import InvalidQuery, Location
+from bnkit.formats.disk import PathLike
+from bnkit.inference.possibility import is_possible
+from bnkit.inference.situation import clash, situate
+from bnkit.language.names import equation
+from bnkit.language.questions import Evidence, read_evidence, variable_number
+from bnkit.model.network import Network, reachable
+from bnkit.model.question import Uncertain
+
+MOST_COLUMNS = 20_000
+
+
+class Request(NamedTuple):
+    """What the user asked for, before any table is seen."""
+
+    targets: str | Sequence[str] = ()
+    evidence: Evidence = None
+    missing: object = ()
+    exact: bool = False
+    prefix: str = ""
+
+
+class Tally(NamedTuple):
+    """`first` has the first few failures: the case, counted from 1, and the reason."""
+
+    cases: int = 0
+    failed: int = 0
+    first: tuple[tuple[int, str], ...] = ()
+
+    def then(self, later: Tally) -> Tally:
+        moved = tuple((self.cases + case, reason) for case, reason in later.first)
+        return Tally(self.cases + later.cases, self.failed + later.failed, (self.first + moved)[:3])
+
+
+class Scorer(NamedTuple):
+    """All that is the same for every batch. `network` and `given` are as the shared findings left them.
+
+    `guard` is for output that a spreadsheet may open.
+    """
+
+    network: Network
+    given: Mapping[int, int]
+    log_scale: float
+    targets: Sequence[int]
+    matching: Matching
+    readers: Mapping[int, StateReader]
+    added: Sequence[str]
+    exact: bool
+    guard: bool
+
+    def scored(self, frame: Any, progress: Callable[[float], None] | None = None) -> tuple[Any, Tally]:
+        faults = _Faults(len(frame))
+        cases = self._cases(frame, faults)
+        sound = np.flatnonzero(faults.codes < 0)
+        cases = cases.picked(sound) if len(sound) < cases.size else cases
+        logs, cells = posteriors(self.network, cases, self.targets, self.exact, progress)
+        possible = logs > -np.inf
+        if not possible.all():
+            impossible = np.flatnonzero(~possible)
+            faults.add(sound[impossible], clashes(self.network, cases.picked(impossible), self.given))
+        # Rounding must not make nothing at all less than certain, or anything more.
+        observed = np.zeros(cases.size, bool)
+        for variable, column in cases.columns.items():
+            observed |= (column != EMPTY) & (not self.network.variables[variable].decision)
+        logs = np.where(observed, np.minimum(logs, 0.0), 0.0) + self.log_scale
+        columns = [*(row for own in cells for row in own), logs]
+        if faults.reasons:
+            columns = [_spread(column[possible], sound[possible], len(frame)) for column in columns]
+        added = dict(zip(self.added, [*columns, faults.column(self.guard)], strict=True))
+        return with_columns(frame, added), faults.tally()
+
+    def streamed(self, source: CaseFile, out: PathLike) -> Tally:
+        tally = Tally()
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            nonlocal tally
+            for batch, progress in source.batches(len(self.added)):
+                result, own = self.scored(batch, progress)
+                tally = tally.then(own)
+                yield result
+
+        write_batches(out, batches())
+        return tally
+
+    def _cases(self, frame: Any, faults: _Faults) -> Cases:
+        columns = {}
+        for variable, reader in self.readers.items():
+            column = column_at(frame, self.matching.places[variable], reader.variable.name)
+            columns[variable] = reader.positions(column)
+            unknown = np.flatnonzero(columns[variable] == UNKNOWN)
+            faults.add(
+                unknown, [reader.complaint(column.texts[at]) for at in column.places[unknown].tolist()]
+            )
+        for variable, state in self.given.items():
+            if variable in columns:
+                name, states = self.network.variables[variable][:2]
+                other = np.flatnonzero((columns[variable] != EMPTY) & (columns[variable] != state))
+                faults.add(
+                    other, [f"impossible evidence: {equation(name, states[state])} is given"] * len(other)
+                )
+            columns[variable] = np.broadcast_to(np.int32(state), len(frame))
+        cases = Cases(columns, len(frame))
+        for rows, reason in unset_decisions(self.network, cases, self.targets):
+            faults.add(rows, [reason] * len(rows))
+        return with_decisions_set(self.network, cases)
+
+
+class _Faults:
+    """Each row's first reason for having no answer."""
+
+    def __init__(self, count: int) -> None:
+        self.codes = np.full(count, -1)
+        self.reasons: dict[str, int] = {}
+
+    def add(self, rows: Array, reasons: Sequence[str]) -> None:
+        codes = [self.reasons.setdefault(reason, len(self.reasons)) for reason in reasons]
+        self.codes[rows] = np.where(self.codes[rows] < 0, codes, self.codes[rows])
+
+    def column(self, guard: bool) -> pa.Array:
+        texts = pa.array(map(spreadsheet_safe, self.reasons) if guard else list(self.reasons), pa.string())
+        return texts.take(pa.array(self.codes, mask=self.codes < 0))
+
+    def tally(self) -> Tally:
+        failed, reasons = np.flatnonzero(self.codes >= 0), list(self.reasons)
+        first = tuple((row + 1, reasons[self.codes[row]]) for row in failed[:3].tolist())
+        return Tally(len(self.codes), len(failed), first)
+
+
+def _spread(answers: Array, rows: Array, count: int) -> Array:
+    column = np.full(count, None, answers.dtype)
+    column[rows] = answers
+    return column
+
+
+def scorer_for(
+    network: Network,
+    request: Request,
+    headings: Sequence[str],
+    file: str = "",
+    *,
+    from_text: bool = False,
+    to_text: bool = False,
+) -> Scorer:
+    names = [request.targets] if isinstance(request.targets, str) else request.targets
+    targets = list(dict.fromkeys(variable_number(network, name) for name in names))
+    findings = read_evidence(network, request.evidence)
+    if any(isinstance(finding, Uncertain) and finding.jeffrey for finding in findings):
+        fix = "It is applied after all other findings, which differ from case to case. Use likelihood(…)."
+        raise InvalidQuery("jeffrey(…) cannot be given for a table of cases", fix=fix)
+    situation = situate(network, findings)
+    if not is_possible(situation.network, situation.evidence):
+        raise clash(network, findings)
+    matching, missing = match(network, headings, file), markers(request.missing)
+    readers = {
+        one: StateReader(network.variables[one], missing, from_text)
+        for one in matching.places
+        if one not in targets
+    }
+    if not readers and matching.unmatched and len(targets) < len(network.index):
+        raise no_match(network, headings, file, targets)
+    _require_set(situation.network, {*situation.evidence, *readers}, targets)
+    added = _added_headings(network, targets, request.prefix, to_text)
+    if taken := set(headings).intersection(added):
+        fix = "Rename it, or give the new columns a prefix with --prefix."
+        raise InvalidQuery(f"there is a column '{min(taken)}' already", Location(file), fix)
+    log_scale = numbers.logs(situation.scale).item()
+    return Scorer(
+        situation.network,
+        situation.evidence,
+        log_scale,
+        targets,
+        matching,
+        readers,
+        added,
+        request.exact,
+        to_text,
+    )
+
+
+def _require_set(network: Network, observed: Collection[int], targets: Sequence[int]) -> None:
+    for decision in sorted(reachable(network.inputs, [*observed, *targets]).intersection(network.decisions)):
+        if decision not in observed:
+            name, options = network.variables[decision][:2]
+            fix = f"Give it a column, or set it with --given, as in: {equation(name, options[0])}."
+            raise InvalidQuery(f"the answers hang on the decision {name}, which is not set", fix=fix)
+
+
+def _added_headings(network: Network, targets: Sequence[int], prefix: str, guard: bool) -> list[str]:
+    variables = [network.variables[target] for target in targets]
+    fix = "Ask about a variable with fewer states, such as one whose value is a condition on this one."
+    limits.require(sum(len(one.states) for one in variables), MOST_COLUMNS, "columns of posteriors", fix)
+    plain = [
+        *(f"P({one.name}={state})" for one in variables for state in one.states),
+        "log_evidence",
+        "error",
+    ]
+    if len(set(plain)) < len(plain):
+        raise InvalidQuery("two targets would give columns of the same name", fix="Score them one at a time.")
+    return [spreadsheet_safe(prefix + name) if guard else prefix + name for name in plain]

@@ -1,0 +1,45 @@
+"""How the scoring of a table went."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from bnkit.errors import listing
+from bnkit.views.blocks import Block, Line
+
+if TYPE_CHECKING:
+    from bnkit.cases.score import Scored
+
+MOST_NAMES = 60
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def column_lines(label: str, matched: Mapping[str, str], unmatched: Sequence[str]) -> Iterator[Block]:
+    names = (name if heading == name else f"'{heading}' as {name}" for heading, name in matched.items())
+    yield Line(f"{label}: {listing(names, MOST_NAMES) or 'none'}")
+    if unmatched:
+        yield Line(
+            f"Not matched to a variable: {listing((one or '(no name)' for one in unmatched), MOST_NAMES)}"
+        )
+
+
+def document(result: Scored, exact: bool = False) -> Iterator[Block]:
+    yield Line(f"Scored {result.cases - result.failed:,} of {counted(result.cases, 'case')}.", "strong")
+    yield from column_lines("Evidence", result.matched, result.unmatched)
+    if result.withheld:
+        yield Line(f"Not used as evidence, being a target: {listing(result.withheld, MOST_NAMES)}")
+    yield from (Line(f"Note: {note}", "quiet") for note in result.notes)
+    if result.failed:
+        yield Line(f"{counted(result.failed, 'case')} failed; the column {result.added[-1]} says why.", "bad")
+        yield from (Line(f"  case {case:,}: {reason}") for case, reason in result.failures)
+
+
+def data(result: Scored) -> dict[str, Any]:
+    return asdict(result) | {
+        "failures": [{"case": case, "error": reason} for case, reason in result.failures]
+    }
