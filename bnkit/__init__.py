@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from bnkit.inference.query import query
     from bnkit.inference.results import Answer, Choice, Distribution, Independence, Ranking
     from bnkit.model.network import Network
+    from bnkit.views.charts.chart import chart
     from bnkit.views.draw import draw
     from bnkit.views.explore import explore
     from bnkit.views.report import report
@@ -60,6 +61,7 @@ _HOMES = {
     "examples": "formats.files",
     "new": "formats.files",
     "info": "inference.info",
+    "chart": "views.charts.chart",
     "draw": "views.draw",
     "report": "views.report",
     "explore": "views.explore",
@@ -88,6 +90,7 @@ __all__ = [
     "TooLarge",
     "__version__",
     "approximate",
+    "chart",
     "check",
     "decide",
     "draw",
