@@ -49,6 +49,11 @@ def test_a_distribution_is_worked_for_its_likeliest_value():
     assert [row.likelihood.exact for row in result.table] == [F(1, 2), 0, 1]
 
 
+def test_the_most_probable_assignment_is_a_hypothesis_like_any_other():
+    result = bnkit.explain(bnkit.load("taxi"), "MPE(| says green)")
+    assert (result.hypothesis, result.exact, result.likelihood_ratio) == ("taxi = Blue", F(9, 13), 0.25)
+
+
 def test_a_formula_and_a_mean_have_a_table_over_their_values():
     die = bnkit.load("die")
     table = bnkit.explain(die, "P(die mod 3 | die > 4)").table
@@ -144,6 +149,15 @@ def test_a_thousand_findings_are_each_left_out(load, question, odds):
     assert result.weight.log == approx(500 * math.log(0.09))
 
 
+def test_a_near_certainty_is_not_shown_as_one(load):
+    net = load("variables: {h: {table: 0.5}, e(i in 1..30): {table: 0.9 if h else 0.1}}")
+    result = bnkit.explain(net, "P(h | e(1..30))", exact=False)
+    assert [result.table[0].posterior.gap, result.findings[0].without.gap] == approx(
+        [9.0**-30, 9.0**-29], abs=0
+    )
+    assert "negligible" not in repr(result)
+
+
 def test_the_steps_of_a_gate_show_no_hidden_link(load):
     net = load("variables: {a: {table: 0.5}, b: {table: 0.2}, s: {noisy_or: {a: 0.8, b: 0.5, leak: 0.1}}}")
     steps = bnkit.explain(net, "P(a | s)", steps=True).steps
@@ -163,7 +177,7 @@ def test_a_decision_must_be_set_and_then_stays_set(run):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["taxi", "MPE()"], 2, "MAP(a, b"),
+        (["taxi", "independent(taxi, witness)"], 2, "arrows alone"),
         (["policy", "best(policy)"], 2, "bnkit decide"),
         (["taxi", "P(Green) / P(Blue)"], 2, "one P(…) at a time"),
         (["diagnosis", "P(pneumonia | result = positive)"], 2, "decision test"),

@@ -69,6 +69,11 @@ def test_a_decision_hangs_on_plain_cells_and_plain_utilities_and_flips_to_the_ne
     assert found["comfort, row cape, yes"] == (0, F(68, 3), "cape")
 
 
+def test_a_tie_is_broken_at_once_by_what_tells_the_options_apart_and_never_by_the_rest():
+    inputs = bnkit.sensitivity(bnkit.load("lotteries"), "best(lottery)").inputs
+    assert (inputs["jackpot"].flips_at.exact, inputs["price"].flips_at) == (800000, None)
+
+
 def test_later_decisions_are_made_afresh_while_an_input_moves(load):
     """With a perfect test at 2, the lead over not testing is min(10p, 10(1 - p)) - 2."""
     net = load("""
@@ -176,10 +181,10 @@ def test_odds_jeffreys_rule_and_interventions(load, question, answer):
     ("template", "numbers", "question", "names"),
     [
         (
-            "{a: {table: A}, b: {table: 0.3}, s: {noisy_or: {a: B, b: C, leak: D}}, t: {noisy_or: {b: E, a: F}}}",
-            "0.2 0.9 0 0 1 0",
-            "P(a | s, t)",
-            None,
+            "{a: {table: A}, b: {table: 0.3}, s: {noisy_or: {a: B, b: C}}}",
+            "0.2 0.9 0",
+            "P(a | s)",
+            "P(a = yes); strength of a on s; strength of b on s",
         ),
         (
             "{a: {table: A}, b: {table: 0.3}, s: {noisy_or: {a: B, b: C, leak: D}}, t: {noisy_or: {b: E, a: F}}}",
@@ -210,7 +215,7 @@ def test_a_written_number_acts_as_a_parameter_in_its_place_would(load, template,
     named = load(f"parameters: { {'p' + letter: value for letter, value in values.items()} }\n{named}")
     cells, parameters = (bnkit.sensitivity(net, question, threshold=0.3).inputs for net in (plain, named))
     assert not any("before" in one.name for one in cells)
-    for name, letter in zip(names.split("; ") if names else ["P(a = yes)"], values, strict=False):
+    for name, letter in zip(names.split("; "), values, strict=True):
         cell, parameter = cells[name], parameters["p" + letter]
         nudged = bnkit.query(load_with(named, "p" + letter, parameter.value.exact + STEP), question).exact
         assert float(cell.derivative) == approx(float((nudged - bnkit.query(named, question).exact) / STEP))
@@ -257,6 +262,12 @@ def test_parameters_of_every_kind(run, write):
     assert figures["rate"] == approx((4 * math.exp(-0.1), -math.log(7 / 8)))
     assert figures["trials"] == (None, 6)
     assert figures["mark"] == (None, approx(3))
+
+
+@pytest.mark.parametrize(("question", "slope"), [("P(not fails)", -1), ("E(5 + 2 * fails)", 2)])
+def test_a_faint_effect_on_an_inexact_answer_is_not_lost(load, question, slope):
+    net = load("{parameters: {rate: 1e-9}, variables: {fails: {table: 1 - exp(-rate)}}}")
+    assert float(bnkit.sensitivity(net, question).inputs["rate"].derivative) == approx(slope, rel=1e-4)
 
 
 def test_arithmetic_on_answers_ranks_the_parameters():

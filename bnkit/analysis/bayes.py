@@ -15,7 +15,7 @@ from bnkit.engine import numbers
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Array, Rational
 from bnkit.inference.expressions import chances, distribution
-from bnkit.inference.results import INFINITY, Value, values_of
+from bnkit.inference.results import INFINITY, Value, value_of, values_of
 from bnkit.inference.situation import Situation
 from bnkit.language.names import equation, quoted
 from bnkit.language.resolve import constant_of
@@ -181,11 +181,26 @@ def _quotients(tops: Numbers, bottoms: Numbers) -> list[Value | None]:
     return [None if skip else one for one, skip in zip(found, never.tolist(), strict=True)]
 
 
+def shares_of(cells: Numbers) -> list[Value]:
+    """Probabilities that add up to 1. One that only rounds to 1 is told how far short it is."""
+    if isinstance(cells, Rational):
+        return values_of(cells)
+    positions = np.arange(cells.shape[0])
+    rests = (
+        numbers.inexact(numbers.total(numbers.where(positions == at, numbers.ZERO, cells)))
+        for at in positions
+    )
+    return [
+        value_of(numbers.inexact(numbers.pick(cells, at))._replace(rest=rest))
+        for at, rest in enumerate(rests)
+    ]
+
+
 def bayes_table(split: Split, weight: Numbers) -> tuple[Hypothesis, ...]:
     """`weight` is the probability of the findings."""
     products = numbers.multiply(split.posteriors, weight)
-    before = values_of(split.priors), _quotients(products, split.priors)
-    after = values_of(products), values_of(split.posteriors)
+    before = shares_of(split.priors), _quotients(products, split.priors)
+    after = values_of(products), shares_of(split.posteriors)
     return tuple(map(Hypothesis, split.labels, *before, *after, split.asked.tolist()))
 
 

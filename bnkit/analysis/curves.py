@@ -19,6 +19,9 @@ _SHORT = 10**12
 _TINY = 1e-300
 _HALVINGS = 40
 _GAPS_ALLOWED = 3
+_EXACT_STEP = Fraction(1, 10**50)
+# How far off a curve's values may be, relative to their size.
+_NOISE = {True: Fraction(1, 10**140), False: Fraction(1, 10**14)}
 
 
 def fraction_near(number: Numbers) -> Fraction:
@@ -36,15 +39,9 @@ def roughly(number: Fraction) -> Value:
     return exactly(number)._replace(exact=None)
 
 
-class _Step(NamedTuple):
-    """A step relative to the point's scale, and the relative error in the curve's values."""
-
-    size: Fraction
+class _Estimate(NamedTuple):
+    slope: Fraction
     noise: Fraction
-
-
-_EXACT_STEP = _Step(Fraction(1, 10**50), Fraction(1, 10**140))
-_FLOAT_STEPS = [_Step(Fraction(1, 10**power), Fraction(1, 10**14)) for power in (5, 7, 9)]
 
 
 def slope(curve: Curve, point: Fraction, height: Numbers) -> Value | None:
@@ -53,48 +50,60 @@ def slope(curve: Curve, point: Fraction, height: Numbers) -> Value | None:
     In fractions the step is so small that a short fraction, if that is what the derivative is, shows plainly.
     """
     base = fraction_near(height)
-    if isinstance(height, Rational) and (found := _quotient(curve, point, base, _EXACT_STEP)) is not None:
-        short = found.limit_denominator(_SHORT)
-        plain = base.denominator < _SHORT**2 and abs(short - found) <= abs(found) / 10**60
-        return exactly(short) if plain else roughly(found)
-    for step in _FLOAT_STEPS:
-        if (found := _quotient(curve, point, base, step)) is not None:
-            return roughly(found)
-    return None
+    if isinstance(height, Rational) and (found := _quotient(curve, point, base, _EXACT_STEP)):
+        short = found.slope.limit_denominator(_SHORT)
+        plain = base.denominator < _SHORT**2 and abs(short - found.slope) <= abs(found.slope) / 10**60
+        return exactly(short) if plain else roughly(found.slope)
+    steps = (_quotient(curve, point, base, Fraction(1, 10**power)) for power in (5, 7, 9))
+    if not (found := next(filter(None, steps), None)):
+        return None
+    # A faint slope is lost in the rounding of a small step.
+    for power in (3, 1):
+        if found.noise > abs(found.slope) / 10**7:
+            wider = _quotient(curve, point, base, Fraction(1, 10**power))
+            found = wider if wider and abs(wider.slope - found.slope) <= 2 * found.noise else found
+    return roughly(found.slope)
 
 
-def _quotient(curve: Curve, point: Fraction, base: Fraction, step: _Step) -> Fraction | None:
+def _quotient(curve: Curve, point: Fraction, base: Fraction, step: Fraction) -> _Estimate | None:
     """Extrapolated from two steps on each side that has values, if all of them agree."""
-    size = step.size * (min(point, 1 - point) if 0 < point < 1 else abs(point) or 1)
-    exact, sides, bends = step is _EXACT_STEP, [], []
+    size = step * (min(point, 1 - point) if 0 < point < 1 else abs(point) or 1)
+    exact, sides, bends = step == _EXACT_STEP, [], []
     for offset in (size, -size):
         near, far = curve(point + offset, exact), curve(point + 2 * offset, exact)
         if near is None or far is None:
             continue
-        if exact and not isinstance(near, Rational) & isinstance(far, Rational):
+        if exact and not (isinstance(near, Rational) and isinstance(far, Rational)):
             return None
         short, long = (fraction_near(near) - base) / offset, (fraction_near(far) - base) / (2 * offset)
         sides.append(2 * short - long)
         bends.append(abs(short - long))
     if not sides:
         return None
-    mean, noise = (sides[0] + sides[-1]) / 2, step.noise * abs(base) / size
+    mean, noise = (sides[0] + sides[-1]) / 2, _NOISE[exact] * abs(base) / size
     if max(abs(sides[0]), abs(sides[-1])) <= noise + max(bends) / 100:
-        return Fraction(0)
+        return _Estimate(Fraction(0), noise)
     smooth = max(*bends, abs(sides[0] - sides[-1])) <= abs(mean) / 1000 + 10 * noise
-    return mean if smooth else None
+    return _Estimate(mean, noise) if smooth else None
 
 
 def nearest_zero(
-    curve: Curve, start: Fraction, *, bounded: bool = False, whole: bool = False
+    curve: Curve, start: Fraction, *, bounded: bool = False, whole: bool = False, rough: bool = False
 ) -> Value | None:
     """The nearest point at which the curve reaches 0, tried at ever wider steps on both sides.
 
-    `bounded` keeps to the range from 0 to 1, and `whole` to whole numbers.
+    A curve that is 0 everywhere has none.
+    `bounded` keeps to the range from 0 to 1, and `whole` to whole numbers. `rough` says that it has no slope.
     """
     side = _sign(curve(start, False))
     if not side:
+        if not any(_sign(curve(point, False)) for point in _trials(start, bounded, whole)):
+            return None
         return exactly(start) if _is_zero(curve, start) else roughly(start)
+    # A jump at the very start would take a long search to close in on.
+    hair = (abs(start) or 1) * _EXACT_STEP
+    if rough and any(_sign(curve(start + way * hair, False)) == -side for way in (1, -1)):
+        return exactly(start)
     last: dict[int, Fraction | None] = {-1: start, 1: start}
     gaps = {-1: 0, 1: 0}
     found: list[tuple[Fraction, Value]] = []
@@ -114,6 +123,11 @@ def nearest_zero(
         elif sign not in (side, None):
             last[way] = None
     return min(found)[1] if found else None
+
+
+def only_whole(valid: Callable[[Fraction], bool], start: Fraction) -> bool:
+    """Whether an input is a whole number that cannot be moved a little either way, such as a number of trials."""
+    return start.denominator == 1 and not any(valid(start + Fraction(way, 1000)) for way in (1, -1))
 
 
 def _trials(start: Fraction, bounded: bool, whole: bool) -> Iterator[Fraction]:
@@ -169,10 +183,13 @@ def _root(curve: Curve, near: Fraction, far: Fraction, side: int) -> float:
     from scipy.optimize import brentq
 
     def height(point: float) -> float:
-        value = curve({float(near): near, float(far): far}.get(point, Fraction(repr(point))), False)
+        at = {float(near): near, float(far): far}.get(point, Fraction(repr(point)))
+        value = curve(at, False)
         if value is None:
             raise _NoValue
-        # A 0 counts as past the zero, so that a stretch of ties is found at its near end.
+        # A stretch of ties is to be found at its near end, so a 0 that is well inside one counts as past it.
+        if not _sign(value) and _sign(curve(at + (near - far) / 10**8, False)) == side:
+            return 0.0
         size = min(max(abs(numbers.floats(value).item()), _TINY), 1 / _TINY)
         return math.copysign(size, _sign(value) or -side)
 
@@ -189,4 +206,4 @@ def _tidied(curve: Curve, root: float) -> Value:
     for guess in dict.fromkeys([Fraction(root).limit_denominator(10**5), Fraction(f"{root:.8g}")]):
         if abs(guess - Fraction(root)) <= max(abs(root) * 1e-10, 1e-25) and _is_zero(curve, guess):
             return exactly(guess)
-    return Value(float(f"{root:.12g}"))
+    return Value(float(f"{root:.11g}"))

@@ -5,25 +5,31 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from bnkit import limits
 from bnkit.analysis import bayes
 from bnkit.analysis.bayes import Cause, Frequencies, Hypothesis, Odds, Split
 from bnkit.analysis.findings import Omission, conflict, is_jeffrey, omissions
 from bnkit.analysis.gauge import kind_of
 from bnkit.analysis.steps import Step, steps_of
-from bnkit.errors import InvalidQuery, TooLarge
+from bnkit.engine.numbers import Numbers
+from bnkit.errors import InvalidQuery, TooLarge, listing
+from bnkit.inference.assignments import most_probable
 from bnkit.inference.joint import findings_weight
 from bnkit.inference.pruning import require_decided
 from bnkit.inference.query import number_for
 from bnkit.inference.results import INFINITY, Answer, Value, value_of
 from bnkit.inference.situation import Situation, situate
+from bnkit.language.names import equation
 from bnkit.language.questions import Evidence, read_evidence, read_question
-from bnkit.model.expression import variables_in
+from bnkit.model.expression import Expression, InState, chain, variables_in
 from bnkit.model.network import Network
 from bnkit.model.question import Ask, Intervention, Question, Uncertain
 
+# Up to this many, the rival assignments of a MAP are worked out too.
+_LISTED_CELLS = 100_000
+_WORK_FOR_A_SUM = 2e8
 _INSTEAD = {
     "arithmetic": "Explain one P(…) at a time. The working for P(h | e) shows P(e | h) / P(e | not h).",
-    "MPE": "Name the variables that matter, as in MAP(a, b | …).",
     "independent": "It follows from the arrows alone, and bnkit query shows an open path if there is one.",
     "best": "bnkit decide shows what each option is worth. Or explain E(utility | decision = option).",
 }
@@ -33,9 +39,10 @@ _INSTEAD = {
 class Explanation(Answer):
     """The answer and its working. A part that has no meaning for the question is empty or None.
 
-    For a distribution or a `MAP`, the answer is the probability of the likeliest value, which is `hypothesis`.
+    For a distribution, `MAP` or `MPE`, the answer is the probability of the likeliest value, which is `hypothesis`.
     `before` is the answer without the findings, `evidence` names those, and `weight` is their probability.
-    Interventions hold throughout. `conflict` is Jensen's measure, in bits.
+    Interventions hold throughout. `conflict` is Jensen's measure, in bits. With `uncertain` evidence, likelihoods
+    are weights and not probabilities.
     """
 
     kind: str
@@ -51,6 +58,7 @@ class Explanation(Answer):
     conflict: float | None = None
     steps: tuple[Step, ...] = ()
     notes: tuple[str, ...] = ()
+    uncertain: bool = False
 
     @property
     def prior(self) -> float | None:
@@ -70,7 +78,7 @@ def explain(
     exact: bool | None = None,
     engine: str = "bnkit",
 ) -> Explanation:
-    """The working for a `P`, `odds`, distribution, `MAP`, `E` or `Var`. `steps` adds the elimination itself."""
+    """The working for a `P`, `odds`, distribution, `MAP`, `MPE`, `E` or `Var`. `steps` adds the elimination."""
     read = read_question(network, question, read_evidence(network, evidence))
     ask, kind = read.asks[0], kind_of(read)
     if kind in _INSTEAD:
@@ -80,23 +88,39 @@ def explain(
     after = situate(network, ask.findings, exact=exact, engine=engine)
     settings = tuple(one for one in ask.findings if isinstance(one, Intervention))
     before = situate(network, settings, exact=exact, engine=engine)
-    shown = steps_of(after, variables_in(*ask.targets)) if steps else ()
     split = None
-    if kind in ("dist", "MAP"):
-        split, likeliest = bayes.split_by_values(before, after, ask.targets)
+    if kind in ("MAP", "MPE"):
+        ask = _assignment(after, ask)
+    shown = steps_of(after, variables_in(*ask.targets)) if steps else ()
+    if kind == "dist" or (kind == "MAP" and network.space.cells(variables_in(*ask.targets)) <= _LISTED_CELLS):
+        split, likeliest = bayes.split_by_values(before, after, read.asks[0].targets)
         ask = ask._replace(kind="P", targets=(likeliest,))
     answer = _answer(after, ask)
     seen = tuple(one.text for one in ask.findings if not isinstance(one, Intervention))
     result = Explanation(question, read.text, answer, kind, ask.targets[0].text, seen, None, steps=shown)
-    result = replace(result, findings=omissions(after, ask, answer))
+    uncertain = any(isinstance(one, Uncertain) for one in ask.findings)
+    result = replace(result, findings=omissions(after, ask, answer), uncertain=uncertain)
     try:
         result = replace(result, before=_answer(before, ask._replace(findings=settings)))
         require_decided(after.network, after.evidence, before.evidence)
         return _with_working(result, before, after, ask, split)
     except (InvalidQuery, TooLarge) as error:
         return replace(
-            result, notes=(f"There is no Bayes table, since for that {error.message}. {error.fix}",)
+            result, notes=(f"The Bayes table cannot be worked out: {error.message}. {error.fix}".strip(),)
         )
+
+
+def _assignment(situation: Situation, ask: Ask) -> Ask:
+    """The question of how probable the most probable assignment is."""
+    network = situation.network
+    chosen = variables_in(*ask.targets) if ask.kind == "MAP" else None
+    parts = []
+    for name, state in most_probable(situation, chosen, 1, "", "").best.items():
+        position = network.variables[network.index[name]].states.find(state)
+        assert position is not None
+        parts.append(InState(network.index[name], (position,), equation(name, state)))
+    whole = parts[0] if len(parts) == 1 else chain("and", parts, listing((one.text for one in parts), 6))
+    return ask._replace(kind="P", targets=(whole,))
 
 
 def _answer(situation: Situation, ask: Ask) -> Value:
@@ -114,18 +138,30 @@ def _with_working(
         result = replace(result, conflict=conflict(before, after))
     result = replace(result, weight=value_of(weight))
     if ask.kind in ("E", "Var"):
-        split = bayes.split_by_values(before, after, ask.targets)[0]
-        return replace(result, table=bayes.bayes_table(split._replace(asked=split.asked & False), weight))
+        return _with_values(result, before, after, target, weight)
     both = bayes.split_on(before, after, target)
     split = split or bayes.split_by_states(before, after, target) or both
     table, odds = bayes.bayes_table(split, weight), bayes.odds_of(both, weight)
     result = replace(result, hypothesis=both.labels[0], table=table, odds=odds)
     if not result.evidence:
         return replace(result, causes=bayes.causes_of(after, target))
-    if any(isinstance(one, Uncertain) for one in ask.findings):
+    if result.uncertain:
         rule = "Jeffrey's rule is shown as the likelihoods that have the same effect. "
         note = "Uncertain evidence is no event that could be counted, so it has no natural frequencies."
         return replace(result, notes=(rule * any(map(is_jeffrey, ask.findings)) + note,))
     frequencies = bayes.frequencies_of([split, both], weight)
     notes = () if frequencies else ("The findings are too rare for natural frequencies.",)
     return replace(result, frequencies=frequencies, notes=notes)
+
+
+def _with_values(
+    result: Explanation, before: Situation, after: Situation, target: Expression, weight: Numbers
+) -> Explanation:
+    """A long sum's mean is quick to find, but its distribution may not be worth the wait."""
+    work = min(limits.current().work, _WORK_FOR_A_SUM) if len(variables_in(target)) > 1 else None
+    try:
+        with limits.limited(work=work):
+            split = bayes.split_by_values(before, after, [target])[0]
+    except TooLarge:
+        return replace(result, notes=(f"{target.text} has too many values or terms for a Bayes table.",))
+    return replace(result, table=bayes.bayes_table(split._replace(asked=split.asked & False), weight))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from bnkit.analysis.bayes import shares_of
 from bnkit.analysis.tally import gradient_problem, stated_evidence, tally_of
 from bnkit.engine import numbers
 from bnkit.engine.numbers import Numbers
@@ -64,6 +65,7 @@ def _gaps(other: Value | None, answer: Value) -> tuple[float, float]:
     if other is None:
         return -1, 0
     gap = 0 if other.value == answer.value else abs(other.value - answer.value)
+    gap = gap or abs(other.gap - answer.gap)
     return float(f"{gap:.10g}"), abs((other.log or 0) - (answer.log or 0))
 
 
@@ -120,8 +122,9 @@ def _answer_from(parts: Numbers, kind: str, scale: Numbers | None) -> Value:
     first, second, last = (numbers.pick(parts, at) for at in (0, 1, -1))
     if scale is not None:
         return value_of(numbers.divide(numbers.multiply(numbers.subtract(second, last), scale), first))
-    bottom = numbers.total(parts) if kind == "P" else second
-    return value_of(numbers.divide(first, bottom)) if numbers.sign(bottom).any() else INFINITY
+    if kind == "P":
+        return shares_of(numbers.divide(parts, numbers.total(parts)))[0]
+    return value_of(numbers.divide(first, second)) if numbers.sign(second).any() else INFINITY
 
 
 def _separated(situation: Situation, ask: Ask) -> Iterator[bool]:

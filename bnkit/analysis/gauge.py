@@ -17,7 +17,7 @@ from bnkit.inference.query import number_for
 from bnkit.language.names import Names
 from bnkit.language.questions import Evidence, read_evidence, read_question
 from bnkit.language.resolve import Resolver
-from bnkit.model.expression import variables_in
+from bnkit.model.expression import Apply, variables_in
 from bnkit.model.network import Network
 from bnkit.model.question import Question
 
@@ -28,15 +28,22 @@ _VAST = numbers.constant(2**1000)
 
 
 class Gauge(NamedTuple):
-    """The question is kept as text, since a parameter may be part of it."""
+    """The question is kept as text, since a parameter may be part of it. While no parameter moves, `fixed` spares
+    reading it again. `denied` turns a `P` into that of the opposite."""
 
     typed: str
     evidence: Evidence
     exact: bool | None
     engine: str
+    fixed: Question | None = None
+    denied: bool = False
 
     def read(self, network: Network) -> Question:
-        return read_question(network, self.typed, read_evidence(network, self.evidence))
+        question = self.fixed or read_question(network, self.typed, read_evidence(network, self.evidence))
+        if not self.denied:
+            return question
+        (ask,) = question.asks
+        return question._replace(asks=(ask._replace(targets=(Apply("not", ask.targets, "condition"),)),))
 
     def answer(self, network: Network, exact: bool | None) -> Numbers | None:
         """The number, or None if it is infinite; for `best`, each option's expected utility."""

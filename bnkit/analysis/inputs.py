@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, partial
@@ -11,9 +11,9 @@ from typing import NamedTuple, overload
 import numpy as np
 
 from bnkit.analysis.cells import Cells
-from bnkit.analysis.curves import Curve, fraction_near, nearest_zero
+from bnkit.analysis.curves import Curve, fraction_near, nearest_zero, only_whole
 from bnkit.analysis.effects import Effects, Flips, nearest_flips
-from bnkit.analysis.gauge import Gauge, Knob, excess, lead, rival
+from bnkit.analysis.gauge import Gauge, excess, lead, rival
 from bnkit.analysis.knobs import Setting
 from bnkit.analysis.slopes import values_for
 from bnkit.engine import numbers, wide
@@ -22,6 +22,7 @@ from bnkit.engine.rational import Array
 from bnkit.errors import nearest
 from bnkit.inference.results import UnknownKey, Value, value_of, values_of
 from bnkit.model.network import Network
+from bnkit.model.question import Question
 
 SWING = Fraction(1, 10)
 _BATCH = 4096
@@ -54,6 +55,7 @@ class Conclusion(NamedTuple):
 
     network: Network
     gauge: Gauge
+    question: Question
     threshold: Numbers
     options: Sequence[str] = ()
     best: int = 0
@@ -61,8 +63,8 @@ class Conclusion(NamedTuple):
     def height(self, answer: Numbers) -> Numbers:
         return lead(answer, self.best) if self.options else answer
 
-    def margin(self, knob: Knob) -> Curve:
-        return self.gauge.curve(knob, lambda answer: excess(self.height(answer), self.threshold))
+    def margin(self, answer: Numbers) -> Numbers:
+        return excess(self.height(answer), self.threshold)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -187,31 +189,35 @@ class Inputs(Sequence[Input]):
                 flip = self._searched(cell)
             yield Input(self.cells.name(cell), "cell", value, slope, *flip, "not searched" * skipped)
 
-    def _knob(self, number: int) -> tuple[Knob | None, Fraction]:
-        if number < 0:
-            return self.settings[-1 - number].knob, fraction_near(self.settings[-1 - number].value)
-        knob = partial(self.cells.moved, self.conclusion.network, number)
-        return knob, fraction_near(numbers.pick(self._values, number))
+    def _start(self, number: int) -> Fraction:
+        return fraction_near(
+            self.settings[-1 - number].value if number < 0 else numbers.pick(self._values, number)
+        )
+
+    def _curve(self, number: int, height: Callable[[Numbers], Numbers]) -> Curve:
+        network, gauge, question = self.conclusion[:3]
+        if number >= 0:
+            return gauge._replace(fixed=question).curve(partial(self.cells.moved, network, number), height)
+        knob = self.settings[-1 - number].knob
+        return gauge.curve(knob, height) if knob else lambda point, exact: None
 
     def _searched(self, number: int) -> tuple[Value | None, str | None]:
         if number not in self._found:
-            (knob, start), conclusion = self._knob(number), self.conclusion
-            assert knob
-            curve = conclusion.margin(knob)
-            whole = number < 0 and takes_only_whole_numbers(curve, start)
-            at, option = nearest_zero(curve, start, bounded=number >= 0, whole=whole), None
+            conclusion, start = self.conclusion, self._start(number)
+            curve = self._curve(number, conclusion.margin)
+            whole = number < 0 and only_whole(lambda point: curve(point, False) is not None, start)
+            rough = number < 0 and self.slopes[-1 - number] is None
+            at, option = nearest_zero(curve, start, bounded=number >= 0, whole=whole, rough=rough), None
             if at and conclusion.options:
-                values = conclusion.gauge.curve(knob, numbers.flat)(at.exact or Fraction(at.value), False)
+                values = self._curve(number, numbers.flat)(at.exact or Fraction(at.value), False)
                 option = None if values is None else conclusion.options[rival(values, conclusion.best)]
             self._found[number] = at, option
         return self._found[number]
 
     def swings(self, position: int) -> tuple[Swing | None, Swing | None]:
         """The answer with an input a tenth lower and a tenth higher, or at 1 if it cannot go past that."""
-        knob, start = self._knob(number := self._order.item(position))
-        if knob is None:
-            return None, None
-        curve = self.conclusion.gauge.curve(knob, self.conclusion.height)
+        number = self._order.item(position)
+        start, curve = self._start(number), self._curve(number, self.conclusion.height)
 
         def first_valid(*points: Fraction) -> Swing | None:
             heights = ((point, curve(point, False)) for point in points if number < 0 or point <= 1)
@@ -221,13 +227,6 @@ class Inputs(Sequence[Input]):
 
         low, high = start - abs(start) * SWING, start + abs(start) * SWING
         return first_valid(low), first_valid(high, *[Fraction(1)] * (start < 1 < high))
-
-
-def takes_only_whole_numbers(curve: Curve, start: Fraction) -> bool:
-    step = Fraction(1, 1000)
-    return (
-        start.denominator == 1 and curve(start + step, False) is None and curve(start - step, False) is None
-    )
 
 
 def _as_numbers(slope: Value | None) -> Numbers:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from bnkit import limits
-from bnkit.analysis.curves import fraction_near
+from bnkit.analysis.curves import fraction_near, only_whole
 from bnkit.analysis.mentions import Mentions
 from bnkit.errors import Error, InvalidQuery
 from bnkit.language.build import with_parameters
@@ -62,18 +62,15 @@ def _one_pair(over: str | Mapping[str, object]) -> tuple[str, object]:
 
 
 def _takes_whole_numbers(network: Network, name: str) -> bool:
-    value = fraction_near(network.parameters[name])
-    if value.denominator != 1:
-        return False
-    if name in Mentions(network).structural:
-        return True
-    for step in (1, -1):
+    def valid(value: Fraction) -> bool:
         try:
-            with_parameters(network, {name: value + Fraction(step, 1000)})
+            with_parameters(network, {name: value})
         except Error:
-            continue
-        return False
-    return True
+            return False
+        return name not in structural
+
+    structural = Mentions(network).structural
+    return only_whole(valid, fraction_near(network.parameters[name]))
 
 
 def _listed(network: Network, written: object) -> list[Fraction]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -70,7 +70,7 @@ def sensitivity(
     kind = kind_of(read)
     if kind in _INSTEAD:
         raise InvalidQuery(f"{read.text} is not one number, so it has no derivative", fix=_INSTEAD[kind])
-    conclusion = Conclusion(network, gauge, read_threshold(network, read, threshold))
+    conclusion = Conclusion(network, gauge, read, read_threshold(network, read, threshold))
     answer = gauge.answer(network, exact)
     if answer is None:
         raise InvalidQuery(f"{read.text} is infinite, so it has no derivative", fix="Ask for P(…) instead.")
@@ -107,8 +107,16 @@ def _derivative(conclusion: Conclusion, setting: Setting, height: Numbers) -> Va
         return None
     if setting.idle:
         return value_of(numbers.ZERO)
+    gauge = conclusion.gauge
+    measure: Callable[[Numbers], Numbers] = conclusion.height
+    if (
+        kind_of(conclusion.question) == "P"
+        and not isinstance(height, Rational)
+        and value_of(height).value > 0.5
+    ):
+        # Near 1 a double has no digits to spare, while the opposite's probability has them all.
+        gauge, measure = gauge._replace(denied=True), numbers.negate
+        height = measure(gauge.answer(conclusion.network, False) or numbers.ZERO)
     if not isinstance(setting.value, Rational):
         height = numbers.inexact(height)
-    return slope(
-        conclusion.gauge.curve(setting.knob, conclusion.height), fraction_near(setting.value), height
-    )
+    return slope(gauge.curve(setting.knob, measure), fraction_near(setting.value), height)

@@ -104,7 +104,7 @@ def _mark_crossings(axes: Axes, crossings: Sequence[Crossing]) -> None:
     for at, height, _, _ in crossings:
         axes.plot(at.value, height, "o", ms=9, mfc=PAPER, mec=INK, mew=1.6, zorder=4)
         places = np.clip(on_page.transform((at.value, height)) + _DIRECTIONS, _LABEL, 1 - _LABEL)
-        room = (np.abs(places[:, None] - taken) / _LABEL).max(2).min(1, initial=3)
+        room = (np.abs(places[:, None] - taken) / _LABEL).max(2).min(1, initial=2)
         place = places[room.argmax()]
         taken = np.concatenate([taken, place + _LABEL * [[-1, 0], [0, 0], [1, 0]]])
         axes.annotate(

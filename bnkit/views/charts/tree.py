@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from rich.cells import cell_len
 
 from bnkit.analysis.bayes import Frequencies
 from bnkit.analysis.explain import Explanation
 from bnkit.errors import InvalidQuery
-from bnkit.inference.results import Value
 from bnkit.views.brief import term
 from bnkit.views.diagram.shapes import AMBER, BLUE, INK, PALE_AMBER, PAPER, QUIET, RULE
 from bnkit.views.documents.explain import evidence_label, headline, moral
@@ -20,13 +22,26 @@ _ASKED = BLUE, 2.0, BLUE, PAPER
 _MATCHING = AMBER, 2.0, PALE_AMBER, INK
 _RULED_OUT = RULE, 1.0, PAPER, QUIET
 _SETTINGS = f"""
-graph [rankdir=LR, ordering=out, nodesep=0.16, ranksep=0.4, pad=0.3, bgcolor="{PAPER}", labelloc=t]
-graph [fontname=Helvetica, fontcolor="{INK}"]
-node [shape=box, style="rounded,filled", fontname=Helvetica, fontsize=11, margin="0.18,0.08"]
+graph [layout=neato, pad=0.3, bgcolor="{PAPER}", labelloc=t, fontname=Helvetica, fontcolor="{INK}"]
+node [shape=box, style="rounded,filled", fontname=Helvetica, margin="0.12,0.06"]
 edge [arrowhead=none, tailport=e, headport=w, color="{QUIET}", penwidth=1.2]
-edge [fontname=Helvetica, fontsize=10, fontcolor="{QUIET}"]
 """
 _LINE = 28
+# In inches.
+_COLUMN_GAP, _ROW_GAP = 0.6, 0.14
+
+
+class _Box(NamedTuple):
+    """`row` counts leaves from the top, so a box stands level with the middle of those that it leads to."""
+
+    name: str
+    parent: str
+    column: int
+    row: float
+    cases: int
+    label: str
+    working: str
+    look: tuple[str, float, str, str]
 
 
 def tree_of(result: Explanation) -> Callable[[str], bytes]:
@@ -41,29 +56,48 @@ def tree_of(result: Explanation) -> Callable[[str], bytes]:
     return lambda format: render(f"digraph {{ {'dpi=160' * (format == 'png')} {body} }}", format)
 
 
-def _statements(crowd: Frequencies, evidence: str) -> Iterator[str]:
-    middle, last = _inches(max((one.label for one in crowd.branches), key=len)), _inches(evidence)
-    yield _box("all", crowd.cases, "cases", _PLAIN, 1.1)
+def _boxes(crowd: Frequencies, evidence: str) -> Iterator[_Box]:
+    yield _Box("all", "", 0, len(crowd.branches) - 0.5, crowd.cases, "cases", "", _PLAIN)
     for number, (label, cases, matching, asked, prior, likelihood) in enumerate(crowd.branches):
-        own = f"h{number}"
-        yield _box(own, cases, label, _PLAIN, middle)
-        yield _arrow("all", own, prior)
-        if cases:
+        own, row = f"h{number}", 2 * number
+        yield _Box(own, "all", 1, row + 0.5, cases, label, f"{crowd.cases:,} × {term(prior)}", _PLAIN)
+        if cases and likelihood:
             look = _RULED_OUT if not matching else _ASKED if asked else _MATCHING
-            yield _box(f"{own}e", matching, evidence, look, last)
-            yield _box(f"{own}n", cases - matching, "otherwise", _RULED_OUT, last)
-            yield _arrow(own, f"{own}e", likelihood)
-            yield f'{own} -> {own}n [style=dashed, color="{RULE}"]'
+            yield _Box(own + "e", own, 2, row, matching, evidence, f"{cases:,} × {term(likelihood)}", look)
+            yield _Box(own + "n", own, 2, row + 1, cases - matching, "otherwise", "", _RULED_OUT)
 
 
-def _inches(label: str) -> float:
-    """A width that the boxes of one column can share."""
-    return max(1.3, 0.45 + 0.085 * min(len(label), _LINE))
+def _statements(crowd: Frequencies, evidence: str) -> Iterator[str]:
+    boxes = list(_boxes(crowd, evidence))
+    widths = [max((_width(box) for box in boxes if box.column == column), default=0) for column in range(3)]
+    height = 0.68 + 0.17 * max(len(_lines(box.label, _LINE)) for box in boxes)
+    for name, parent, column, row, cases, label, working, (outline, pen, fill, ink) in boxes:
+        x, y = sum(widths[:column]) + widths[column] / 2 + column * _COLUMN_GAP, -row * (height + _ROW_GAP)
+        lines = (
+            f"<b>{_text(f'{cases:,}', 60, 16)}</b>",
+            _text(label, _LINE, 11),
+            working and _text(working, 60, 9),
+        )
+        yield (
+            f'{name} [label=<{_stack(1, *filter(None, lines))}>, pos="{x:.2f},{y:.2f}!", penwidth={pen}, '
+            f"width={widths[column]:.2f}, height={height:.2f}, "
+            f'color="{outline}", fillcolor="{fill}", fontcolor="{ink}"]'
+        )
+        if parent:
+            yield f"{parent} -> {name}" + f' [style=dashed, color="{RULE}"]' * (ink == QUIET)
+
+
+def _width(box: _Box) -> float:
+    label = max(map(cell_len, _lines(box.label, _LINE)))
+    return 0.4 + max(0.7, 0.088 * label, 0.15 * len(f"{box.cases:,}"), 0.075 * len(box.working))
+
+
+def _lines(text: str, width: int) -> list[str]:
+    return textwrap.wrap(text, width, max_lines=4, placeholder=" …") or [""]
 
 
 def _text(text: str, width: int, size: int) -> str:
-    lines = textwrap.wrap(text, width, max_lines=4, placeholder=" …") or [""]
-    return f'<font point-size="{size}">{"<br/>".join(map(escaped, lines))}</font>'
+    return f'<font point-size="{size}">{"<br/>".join(map(escaped, _lines(text, width)))}</font>'
 
 
 def _stack(padding: int, *rows: str) -> str:
@@ -75,14 +109,3 @@ def _heading(result: Explanation, crowd: Frequencies) -> str:
     sentence = moral(result, crowd) + " The counts are rounded." * crowd.rounded
     title = headline(result).replace(" ≈ ", "\N{NO-BREAK SPACE}≈\N{NO-BREAK SPACE}")
     return _stack(4, f"<b>{_text(title, 74, 13)}</b>", _text(sentence, 90, 11), _text("", 1, 4))
-
-
-def _box(name: str, count: int, label: str, look: tuple[str, float, str, str], inches: float) -> str:
-    outline, pen, fill, ink = look
-    text = _stack(1, f"<b>{_text(f'{count:,}', _LINE, 16)}</b>", _text(label, _LINE, 11))
-    colours = f'color="{outline}", fillcolor="{fill}", fontcolor="{ink}"'
-    return f"{name} [label=<{text}>, width={inches:.2f}, penwidth={pen}, {colours}]"
-
-
-def _arrow(tail: str, head: str, share: Value | None) -> str:
-    return f"{tail} -> {head} [label=<{escaped('' if share is None else '× ' + term(share))}>]"

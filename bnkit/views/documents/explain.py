@@ -23,7 +23,7 @@ def document(result: Explanation, exact: bool = False) -> Iterator[Block]:
     yield Line(headline(result, exact), "strong")
     if result.causes:
         yield from _total_probability(result, exact)
-    if result.table and (result.evidence or not result.causes or result.kind in ("dist", "MAP")):
+    if result.table and (result.evidence or not result.causes or result.kind in ("dist", "MAP", "MPE")):
         yield from _bayes_table(result, exact) if result.evidence else _priors(result, exact)
     if result.evidence and result.kind in ("E", "Var") and result.before:
         moment = "mean" if result.kind == "E" else "variance"
@@ -41,7 +41,7 @@ def document(result: Explanation, exact: bool = False) -> Iterator[Block]:
 
 
 def headline(result: Explanation, exact: bool = False) -> str:
-    if result.kind in ("dist", "MAP"):
+    if result.kind in ("dist", "MAP", "MPE"):
         return f"{result.text}: the likeliest is {result.hypothesis}, with {brief(result.number, exact)}"
     return f"{result.text} {equated(result.number, exact)}"
 
@@ -83,10 +83,12 @@ def _bayes_table(result: Explanation, exact: bool) -> Iterator[Block]:
     rows.append(("total", "1", "", _cell(result.weight, exact), "1", ""))
     header = "hypothesis", "prior", "likelihood", "product", "posterior", ""
     yield Grid(rows, header, strong=[at for at, one in enumerate(result.table) if one.asked])
-    yield Line(
-        f"The likelihood is P({evidence_label(result)} | hypothesis). A posterior is its product over the total.",
-        "quiet",
+    meaning = (
+        "the weight that the evidence gives"
+        if result.uncertain
+        else f"P({evidence_label(result)} | hypothesis)"
     )
+    yield Line(f"The likelihood is {meaning}. A posterior is its product over the total.", "quiet")
 
 
 def _odds(result: Explanation, odds: Odds, exact: bool) -> Iterator[Block]:
@@ -100,8 +102,9 @@ def _odds(result: Explanation, odds: Odds, exact: bool) -> Iterator[Block]:
     prior, ratio, posterior = texts = [term(one, exact) for one in (odds.prior, odds.ratio, odds.posterior)]
     sign = "≈" if any("." in text or "e" in text for text in texts) or odds.prior.exact is None else "="
     yield Line(f"prior odds × likelihood ratio = posterior odds: {prior} × {ratio} {sign} {posterior}")
+    measure = "weight" if result.uncertain else "probability"
     yield Line(
-        f"The evidence has probability {brief(odds.if_true, exact)} if this is true "
+        f"The evidence has {measure} {brief(odds.if_true, exact)} if this is true "
         f"and {brief(odds.if_false, exact)} if not. {_verdict(odds.ratio)}"
     )
 
@@ -164,6 +167,8 @@ def _push(result: Explanation, without: Value | None) -> str:
     answer = result.number
     if answer.exact is not None and without.exact is not None:
         gap = float((answer.exact > without.exact) - (answer.exact < without.exact))
+    elif answer.gap and without.gap:
+        gap = 0 if math.isclose(answer.gap, without.gap) else without.gap - answer.gap
     elif answer.log is not None and without.log is not None:
         gap = 0 if math.isclose(answer.log, without.log, abs_tol=1e-9) else answer.log - without.log
     else:

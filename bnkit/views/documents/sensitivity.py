@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,7 +32,7 @@ def document(result: Sensitivity, exact: bool = False, top: int = TOP) -> Iterat
     if not shown:
         yield Line("There is no parameter, and no number in a table, to rank.")
     else:
-        sizes = [abs(_effect(one)) for one in shown]
+        sizes = [abs(_effect(one).value) for one in shown]
         largest = max(sizes) if 0 < max(sizes) < float("inf") else 0
         rows = [
             (*_row(one, exact), Bar(largest and size / largest))
@@ -49,8 +50,17 @@ def document(result: Sensitivity, exact: bool = False, top: int = TOP) -> Iterat
     yield from (Line(note, "quiet") for note in result.notes)
 
 
-def _effect(one: Input) -> float:
-    return one.value.value * one.derivative.value if one.derivative and one.value.value else 0.0
+def _effect(one: Input) -> Value:
+    factors = one.value, one.derivative or Value(0.0)
+    if any(not factor.value and factor.log is None for factor in factors):
+        return Value(0.0)
+    log = sum(math.log(abs(factor.value)) if factor.log is None else factor.log for factor in factors)
+    sign = math.prod(math.copysign(1, factor.value) for factor in factors)
+    return (
+        Value(sign * float(f"{math.exp(log):.12g}"))
+        if abs(log) < 700
+        else Value(math.copysign(math.inf if log > 0 else 0, sign), log=log)
+    )
 
 
 def _row(one: Input, exact: bool) -> tuple[Cell, ...]:
