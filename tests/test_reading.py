@@ -17,8 +17,8 @@ SHIPPED = Path(find_spec("pgmpy").origin).parent / "utils" / "example_models"
 STANDARD = sorted(path.name.split(".")[0] for path in SHIPPED.glob("*.bif.gz"))
 
 
-def assert_is_the_garden(network):
-    rain, hose, wet = (network.variables[number] for number in network.index.values())
+def assert_is_the_garden(network, names=None):
+    rain, hose, wet = (network.variables[network.index[name]] for name in names or network.index)
     for (amount, tap), expected in WET.items():
         evidence = {
             rain.name: rain.states[("low", "mid", "high").index(amount)],
@@ -120,6 +120,14 @@ def test_old_agrum_rows_go_by_their_labels(write):
     assert_is_the_garden(bnkit.load(write(text[: text.index("((( 0.1")] + rows + "; }", "old.net")))
 
 
+@pytest.mark.parametrize("ending", ["bif", "bifxml", "net", "xdsl", "uai"])
+def test_what_pyagrum_writes_is_read_as_it_was_meant(ending, write, tmp_path):
+    pyagrum = pytest.importorskip("pyagrum")
+    pyagrum.saveBN(pyagrum.loadBN(str(write(BIF, "in.bif"))), str(tmp_path / f"out.{ending}"))
+    network = bnkit.load(tmp_path / f"out.{ending}")
+    assert_is_the_garden(network, ("0", "1", "2") if ending == "uai" else ("rain", "hose", "wet"))
+
+
 def test_bif_states_may_hold_signs_and_a_default_fills_the_rest(write):
     text = """
         variable age group { type discrete [ 4 ] { <5, (5_35], Asy/Patch, very old }; }
@@ -154,6 +162,7 @@ FAULTS = [
     ("a.net", NET, '"The hose";', '"The hose"', 5, "expected 'field = value;'"),
     ("a.xdsl", XDSL, "</nodes>", '<equation id="x"/></nodes>', 9, "x: is a node of the type 'equation'"),
     ("a.xdsl", XDSL, "</nodes>", '</nodes><dynamic><cpt id="wet"/></dynamic>', 9, "temporal arcs"),
+    ("a.xdsl", GATE, "0.6 0.3", "9" * 400 + " 0.3", 4, "fever: 9999"),
     ("a.xdsl", GATE, "1 2 0 0 1", "1 1 0 0 1", 4, "each state of flu once"),
     ("a.xdsl", GATE, "0.6 0.3 0.1", "0.6 0.3 0.3", 4, "sums to 1.2"),
     ("a.xdsl", OUTINGS["outing.xdsl"], "<parents>joy<", "<parents>total<", 6, "cycle"),

@@ -9,6 +9,7 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -90,10 +91,11 @@ def doubles(words: Sequence[str], name: str, place: object) -> Array:
     joined = "".join(words)
     plain = joined.isascii() and "_" not in joined and "n" not in joined and "N" not in joined
     if plain and not (("e" in joined or "E" in joined) and _LONG_EXPONENT.search(" ".join(words))):
-        try:
-            return np.array(words, float)
-        except ValueError:
-            pass
+        with suppress(ValueError):
+            values = np.array(words, float)
+            # With short exponents, only hundreds of digits can leave the range.
+            if len(joined) < 200 or (np.abs(values).max() < _LARGEST and "0" * 200 not in joined):
+                return values
     for word in dict.fromkeys(words):
         if not _NUMBER.fullmatch(word):
             raise fault(f"{name}: '{prose(word[:40])}' stands where a number should be", place)

@@ -26,8 +26,8 @@ _KINDS: dict[str, Kind] = {
     "utility": "utility",
 }
 _POTENTIAL = re.compile(r"potential\s*\(\s*([^\s|()]+)\s*(?:\|([^|()]*))?\)")
-# Old aGrUM lists the rows against the format's order. The comments that label two rows in turn give it away.
-_FIRST_PARENT_FASTEST = re.compile(r"% (\w++=)\S++ ++(\w++=[^%\r\n]*+)[\r\n][^%;]*+% \1\S++ ++\2[\r\n]")
+# Old aGrUM lists the rows against the format's order. Its comments on the first two rows give that away.
+_FIRST_PARENT_FASTEST = re.compile(r"\| *+(\w++) ++\w[\w ]*+\)[^%;|]*+% \1=(\S++)[^%;|]*+% \1=(?!\2\s)")
 
 
 def read(source: Source) -> Scenario:
@@ -119,6 +119,4 @@ def _are_weights(name: str, cells: Array) -> bool:
         return False
     if not totals.all():
         raise fault(f"{name}: a row sums to 0", name, "Give each row at least one weight above 0.")
-    if not np.isfinite(totals).all():
-        return False
     return not all(rounded_only(list(map(decimal, row)), slack) for row in rows[doubtful].tolist())

@@ -18,7 +18,7 @@ from bnkit.model.scenario import Definition, Dense, Noisy, OneRow, Row, Scenario
 from bnkit.model.text import locate, part_of
 
 # A gate with more cells than this stays a gate.
-_LARGEST_TABLE = 2**12
+_LARGEST_TABLE = 2**16
 
 
 def define_noisy_max(

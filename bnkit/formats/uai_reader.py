@@ -12,6 +12,8 @@ from bnkit.model.scenario import Scenario
 from bnkit.model.text import Source
 
 _COMMENT = re.compile(r"()#[^\r\n]*")
+# aGrUM has the first parent fastest, against the format. It is known by how it puts a name after each scope.
+_AGRUM_SCOPE = re.compile(r"^[0-9]++(?: [0-9]++)++   # ", re.MULTILINE)
 
 
 class _WordPlaces(Places):
@@ -59,7 +61,13 @@ def read(source: Source) -> Scenario:
         if all_states > len(draft.words):
             raise fault("the file is too short for this many states", draft.text("", draft.at - 1))
         draft.declare(draft.text(str(variable), draft.at - 1), list(map(str, range(size))))
-    for child, parents in _scopes(draft).items():
+    scopes = _scopes(draft)
+    if "#" in draft.content and len(_AGRUM_SCOPE.findall(draft.content)) == len(scopes):
+        draft.notes.append(
+            "its layout is aGrUM's, so it is read as aGrUM writes it: the first parent fastest"
+        )
+        scopes = {child: parents[::-1] for child, parents in scopes.items()}
+    for child, parents in scopes.items():
         name = draft.text(child, draft.at)
         size, needed = draft.count(f"the table of {child}"), math.prod(draft.shape(name, parents))
         if size != needed:

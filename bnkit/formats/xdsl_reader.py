@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -21,6 +22,8 @@ from bnkit.model.text import Source
 
 _KINDS: dict[str, Kind] = {"decision": "decision", "utility": "utility"}
 _KINDS |= dict.fromkeys(("cpt", "deterministic", "noisymax"), "chance")
+_AGRUM = re.compile(r"aGrUM ([0-9]{1,9})\.([0-9]{1,9})")
+_LAST_BACKWARDS_AGRUM = (3, 3)
 
 
 def read(source: Source) -> Scenario:
@@ -43,11 +46,23 @@ def read(source: Source) -> Scenario:
             one.text or "" for one in element.findall("property") if one.get("id") == KEY
         )
     weights = _utility_weights(draft, root.findall("nodes/mau"))
-    for name, element in nodes:
-        _table(draft, name, element, weights.get(name, Decimal(1)))
     genie = root.find("extensions/genie")
+    step = -1 if genie is not None and _is_backwards(draft, genie.get("app", "")) else 1
+    for name, element in nodes:
+        _table(draft, name, draft.words(element, "parents")[::step], element, weights.get(name, Decimal(1)))
     title = root.get("id", "") if genie is None else genie.get("name", "")
     return draft.scenario(title, _name_and_comment(genie)[1])
+
+
+def _is_backwards(draft: XmlDraft, program: str) -> bool:
+    """aGrUM, up to the last release that was checked, has the first parent fastest, unlike GeNIe."""
+    version = _AGRUM.match(program)
+    if not version:
+        return False
+    backwards = (int(version[1]), int(version[2])) <= _LAST_BACKWARDS_AGRUM
+    order = "first" if backwards else "last"
+    draft.notes.append(f"aGrUM has not always kept GeNIe's table order; read with the {order} parent fastest")
+    return backwards
 
 
 def _name_and_comment(look: Element | None) -> tuple[str, str]:
@@ -59,8 +74,7 @@ def _name_and_comment(look: Element | None) -> tuple[str, str]:
     )
 
 
-def _table(draft: XmlDraft, name: str, element: Element, weight: Decimal) -> None:
-    parents = draft.words(element, "parents")
+def _table(draft: XmlDraft, name: str, parents: Sequence[str], element: Element, weight: Decimal) -> None:
     if element.tag == "cpt":
         draft.table(name, parents, draft.words(element, "probabilities"))
     elif element.tag == "deterministic":

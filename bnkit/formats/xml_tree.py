@@ -56,7 +56,7 @@ class XmlDraft(Draft):
         except (ParseError, expat.ExpatError) as error:
             line, column = error.position if isinstance(error, ParseError) else (error.lineno, error.offset)
             problem = f"not valid XML: {expat.ErrorString(error.code)}"
-            fix = "The file may have been cut off or damaged."
+            fix = "The file may have been cut off or damaged." if xml.strip() else "The file is empty."
             raise InvalidNetwork(problem, source.location(line, column + 1), fix) from None
         self.numbers = {element: number for number, element in enumerate(self.root.iter())}
         plain = {tag: tag.rpartition("}")[2].lower() for tag in {element.tag for element in self.numbers}}
