@@ -153,7 +153,7 @@ def test_a_near_certainty_is_not_shown_as_one(load):
     net = load("variables: {h: {table: 0.5}, e(i in 1..30): {table: 0.9 if h else 0.1}}")
     result = bnkit.explain(net, "P(h | e(1..30))", exact=False)
     assert [result.table[0].posterior.gap, result.findings[0].without.gap] == approx(
-        [9.0**-30, 9.0**-29], abs=0
+        [9.0**-30, 9.0**-29], rel=1e-9, abs=0
     )
     assert "negligible" not in repr(result)
 

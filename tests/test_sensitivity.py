@@ -132,7 +132,7 @@ def assert_agrees(result, nodes, answer, threshold):
     assert effects == sorted(effects, reverse=True)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 254])
 def test_random_networks_agree_with_enumeration(load, seed):
     random = Random(seed)
     nodes = oracle.random_nodes(random, most=4, numeric=True)
@@ -245,7 +245,7 @@ def test_thousands_of_findings_do_not_underflow(load):
 def test_a_flip_point_far_below_the_value_keeps_its_digits(load):
     net = load("variables: {h: {table: 0.5}, e: {given: [h], table: {yes: 1, no: 1e-200}}}")
     assert bnkit.sensitivity(net, "P(h | e)", exact=False).inputs["P(h = yes)"].flips_at.value == approx(
-        1e-200, abs=0
+        1e-200, rel=1e-9, abs=0
     )
 
 

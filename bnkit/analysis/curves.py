@@ -97,7 +97,7 @@ def nearest_zero(
     """
     side = _sign(curve(start, False))
     if not side:
-        if not any(_sign(curve(point, False)) for point in _trials(start, bounded, whole)):
+        if not any(_sign(curve(point, True)) for point in _trials(start, bounded, whole)):
             return None
         return exactly(start) if _is_zero(curve, start) else roughly(start)
     # A jump at the very start would take a long search to close in on.

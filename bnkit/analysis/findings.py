@@ -123,7 +123,7 @@ def _answer_from(parts: Numbers, kind: str, scale: Numbers | None) -> Value:
     if scale is not None:
         return value_of(numbers.divide(numbers.multiply(numbers.subtract(second, last), scale), first))
     if kind == "P":
-        return shares_of(numbers.divide(parts, numbers.total(parts)))[0]
+        return shares_of(numbers.flat(numbers.divide(parts, numbers.total(parts))))[0]
     return value_of(numbers.divide(first, second)) if numbers.sign(second).any() else INFINITY
 
 

@@ -148,6 +148,10 @@ def _gap(ops: Any, a: Any, b: Any) -> Any:
     return ops.where(ops.tied(a, b), ops.ZERO, ops.subtract(a, b))
 
 
+def _size(ops: Any, a: Any) -> Any:
+    return ops.where(ops.sign(a) < 0, ops.subtract(ops.ZERO, a), a)
+
+
 def less(a: Weight, b: Weight) -> Weight:
     return Weight(_gap(numbers, a.value, b.value), _gap(numbers, a.gradient, b.gradient))
 
@@ -185,8 +189,12 @@ def _mean_of_others(ops: Any, cells: Cells, values: Any, gradient: Any) -> Any:
 def derivatives(cells: Cells, ratio: Ratio) -> Numbers:
     top, bottom, rest, _ = ratio
     ops, (values, u, du, v, dv) = _quickest([values_for(cells, top.gradient), *top, *rest])
-    gradient = _gap(ops, ops.multiply(du, v), ops.multiply(dv, u))
-    slopes = _as_numbers(_gap(ops, gradient, _mean_of_others(ops, cells, values, gradient)))
+    rising, falling = ops.multiply(du, v), ops.multiply(dv, u)
+    gradient, size = _gap(ops, rising, falling), ops.add(_size(ops, rising), _size(ops, falling))
+    slopes = ops.subtract(gradient, _mean_of_others(ops, cells, values, gradient))
+    # What is left when large terms cancel is rounding, and would bring a false flip point with it.
+    size = ops.add(size, _mean_of_others(ops, cells, values, size))
+    slopes = _as_numbers(ops.where(ops.tied(size, ops.add(size, slopes)), ops.ZERO, slopes))
     return numbers.divide(slopes, numbers.multiply(bottom.value, bottom.value))
 
 
