@@ -242,6 +242,12 @@ def test_thousands_of_findings_do_not_underflow(load):
     assert result.inputs.derivatives == approx([shared, shared, 1])
 
 
+def test_a_clash_far_from_the_question_is_caught_in_a_large_network(load):
+    net = load("variables: {x(i in 1..600): {table: 0.5}, copy: {value: x(600)}}")
+    with pytest.raises(bnkit.ImpossibleEvidence):
+        bnkit.sensitivity(net, "P(x(1) | copy, not x(600))")
+
+
 def test_a_flip_point_far_below_the_value_keeps_its_digits(load):
     net = load("variables: {h: {table: 0.5}, e: {given: [h], table: {yes: 1, no: 1e-200}}}")
     assert bnkit.sensitivity(net, "P(h | e)", exact=False).inputs["P(h = yes)"].flips_at.value == approx(

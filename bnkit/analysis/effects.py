@@ -8,16 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from bnkit.analysis.cells import Cells
-from bnkit.analysis.gauge import decision_of, excess, ranked
+from bnkit.analysis.findings import is_jeffrey
+from bnkit.analysis.gauge import decision_of, excess, kind_of, ranked
 from bnkit.analysis.slopes import Ratio, derivatives, flips, less, mixed, ratio_of, values_for
 from bnkit.engine import numbers
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Array
 from bnkit.inference.decisions import with_policies
 from bnkit.inference.situation import situate
-from bnkit.model.expression import Apply
+from bnkit.model.expression import Apply, InState
 from bnkit.model.network import Network
 from bnkit.model.question import Ask, Intervention, Observation, Question, Uncertain
+
+# From this many variables on, a fraction is seldom cheap enough to be sought unasked.
+_LARGE = 500
 
 
 class Effects(NamedTuple):
@@ -59,6 +63,17 @@ def effects_on_number(
     return Effects(mixed(slopes, shares), {}, touched)
 
 
+def answer_with_effects(network: Network, cells: Cells, question: Question) -> tuple[Numbers, Effects] | None:
+    """The commonest question on a large network, in floats: the pass up gives the answer, with no run of its own."""
+    ask = question.asks[0]
+    plain = kind_of(question) == "P" and isinstance(ask.targets[0], InState) and not network.decisions
+    if not plain or not cells.count or len(network.variables) < _LARGE or any(map(is_jeffrey, ask.findings)):
+        return None
+    effects = effects_on_number(network, cells, ask, False, numbers.ZERO)
+    yes, _, no, _ = effects.margins[0]
+    return numbers.inexact(yes.value)._replace(rest=numbers.inexact(no.value)), effects
+
+
 def effects_on_choice(
     network: Network, cells: Cells, question: Question, exact: bool | None, values: Numbers
 ) -> Effects:
@@ -68,7 +83,7 @@ def effects_on_choice(
     best, second, *others = ranked(values)
     chosen = {one.variable for one in findings if isinstance(one, Intervention)}
     alone = chosen.issuperset(set(network.decisions) - {decision})
-    plain = alone and not any(isinstance(one, Uncertain) and one.jeffrey for one in findings)
+    plain = alone and not any(map(is_jeffrey, findings))
     effects = {}
     for option in (best, second, *others):
         own = (*findings, Intervention(decision, option, ""))

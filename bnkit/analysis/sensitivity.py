@@ -8,7 +8,7 @@ from itertools import islice
 
 from bnkit.analysis.cells import cells_in
 from bnkit.analysis.curves import fraction_near, slope
-from bnkit.analysis.effects import effects_on_choice, effects_on_number
+from bnkit.analysis.effects import answer_with_effects, effects_on_choice, effects_on_number
 from bnkit.analysis.gauge import Gauge, decision_of, kind_of, ranked, read_threshold
 from bnkit.analysis.inputs import Conclusion, Inputs
 from bnkit.analysis.knobs import Setting, parameter_settings, utility_settings
@@ -71,10 +71,11 @@ def sensitivity(
     if kind in _INSTEAD:
         raise InvalidQuery(f"{read.text} is not one number, so it has no derivative", fix=_INSTEAD[kind])
     conclusion = Conclusion(network, gauge, read, read_threshold(network, read, threshold))
-    answer = gauge.answer(network, exact)
+    cells, options, notes = cells_in(network), {}, []
+    both = None if exact else answer_with_effects(network, cells, read)
+    answer, effects = both or (gauge.answer(network, exact), None)
     if answer is None:
         raise InvalidQuery(f"{read.text} is infinite, so it has no derivative", fix="Ask for P(…) instead.")
-    cells, effects, options, notes = cells_in(network), None, {}, []
     if kind == "best":
         states, order, values = network.variables[decision_of(read)].states, ranked(answer), values_of(answer)
         if len(states) < 2:
@@ -84,7 +85,7 @@ def sensitivity(
     if cells.count and kind == "best":
         effects = effects_on_choice(network, cells, read, exact, answer)
     elif cells.count and kind in ("P", "odds", "E"):
-        effects = effects_on_number(network, cells, read.asks[0], exact, answer)
+        effects = effects or effects_on_number(network, cells, read.asks[0], exact, answer)
     elif cells.count:
         notes.append(
             "The tables' cells are ranked only for a lone P, odds, E or best; give one a parameter to see it."

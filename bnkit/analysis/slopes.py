@@ -22,8 +22,9 @@ from bnkit.engine.join import aligned
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Array, Rational
 from bnkit.engine.wide import Wide
+from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import Observed, Problem, runs_exactly
-from bnkit.inference.situation import Situation
+from bnkit.inference.situation import Situation, clash
 from bnkit.model.expression import Expression
 
 # Fractions are sought unasked only for this many cells.
@@ -67,11 +68,12 @@ class Ratio(NamedTuple):
 
 
 def ratio_of(cells: Cells, situation: Situation, kind: str, target: Expression) -> Ratio:
-    """For `P`, `odds` or `E` of the target, in a situation that is possible."""
+    """For `P`, `odds` or `E` of the target."""
     network, evidence = situation.network, cells.lasting_evidence(situation)
 
     def planned() -> tuple[Tally, Problem, list[int]]:
-        tally = tally_of(situation, target)
+        # Kept apart from the findings, so that its network remembers the joins that it has met.
+        tally = network.memo.get(("tally", target), lambda: tally_of(situation, target))
         wanted = [one in cells.places and own is network.tables[one] for one, own in enumerate(cells.tables)]
         return tally, *gradient_problem(tally, evidence, wanted)
 
@@ -83,6 +85,8 @@ def ratio_of(cells: Cells, situation: Situation, kind: str, target: Expression) 
     outcome = problem.run(evidence, runs_exactly(tally.network, problem, wish))
     parts = outcome.numbers()
     whole = numbers.total(parts) if tally.scale is None else numbers.pick(parts, 0)
+    if not numbers.sign(whole).any() or not is_possible(network, situation.evidence, set(problem.members)):
+        raise clash(situation.base, situation.findings)
     parts = numbers.divide(parts, whole)
     ops, (flat,) = _quickest([numbers.divide(_flattened(outcome), whole)])
     weights = []

@@ -89,7 +89,7 @@ def gradient_problem(tally: Tally, evidence: Observed, wanted: Sequence[bool]) -
     They are the tables that bear on the tally, of the variables that are marked in `wanted`.
     """
     network, kept = tally.network, (tally.variable,)
-    members, _ = requisite(network.inputs, network.users, kept, evidence)
-    problem = problem_of(network, members, evidence, kept, uses=3)
+    members, free = requisite(network.inputs, network.users, kept, evidence)
+    problem = problem_of(network, members, evidence, kept, guess=free[:0:-1], uses=3)
     slots = [slot for slot, member in enumerate(members) if member < len(wanted) and wanted[member]]
     return problem._replace(plan=with_gradients(problem.plan, slots, kept)), slots
