@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from bnkit.model.scenario import Definition
@@ -49,20 +50,26 @@ def record(name: tuple[str, str], states: Sequence[tuple[str, str]]) -> str:
     return " ".join(f"{quote(new)}:{quote(old)}" for new, old in pairs)
 
 
-def _originals(text: str) -> dict[str, str]:
-    pairs = (pair.partition(":") for pair in text.split())
-    return {unquote(new): unquote(old) for new, _, old in pairs if old}
+@lru_cache(1024)
+def _originals(text: str, name: str, states: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+    pairs = (unquote(pair).partition(":") for pair in text.split())
+    old = {new: original for new, _, original in pairs if original}
+    return old.get(f"n.{name}", ""), tuple([old.get(f"s.{state}", state) for state in states])
 
 
 def restored(nodes: Sequence[Definition], records: Mapping[str, str]) -> list[Definition]:
-    originals = {name: _originals(text) for name, text in records.items() if text}
-    names = {name: own.get(f"n.{name}", name) for name, own in originals.items()}
-    return [
-        node._replace(
-            name=part_of(node.name, names.get(node.name, node.name)),
-            states=node.states
-            and tuple(originals.get(node.name, {}).get(f"s.{one}", one) for one in node.states),
-            given=tuple(names.get(parent, parent) for parent in node.given),
-        )
-        for node in nodes
-    ]
+    names: dict[str, str] = {}
+    found = []
+    for node in nodes:
+        if text := records.get(node.name):
+            # Where only states changed, the name is left out, so that like nodes share the work.
+            name, states = _originals(text, str(node.name) if "n." in text else "", tuple(node.states or ()))
+            if name:
+                names[node.name] = name
+            node = Definition(
+                part_of(node.name, name) if name else node.name, node.kind, states or None, *node[3:]
+            )
+        found.append(node)
+    if not names:
+        return found
+    return [node._replace(given=tuple([names.get(one, one) for one in node.given])) for node in found]

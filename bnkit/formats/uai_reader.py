@@ -44,7 +44,8 @@ class _Words(Draft):
 
     def count(self, wanted: str) -> int:
         word = self.take(1, wanted)[0]
-        return count_of(word, self.text("", self.at - 1))
+        plain = len(word) < 10 and word.isascii() and word.isdigit()
+        return int(word) if plain else count_of(word, self.text("", self.at - 1))
 
 
 def read(source: Source) -> Scenario:

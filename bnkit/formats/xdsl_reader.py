@@ -22,6 +22,7 @@ from bnkit.model.text import Source
 
 _KINDS: dict[str, Kind] = {"decision": "decision", "utility": "utility"}
 _KINDS |= dict.fromkeys(("cpt", "deterministic", "noisymax"), "chance")
+_WHOLE = Decimal(1)
 _AGRUM = re.compile(r"aGrUM ([0-9]{1,9})\.([0-9]{1,9})")
 _LAST_BACKWARDS_AGRUM = (3, 3)
 
@@ -31,7 +32,10 @@ def read(source: Source) -> Scenario:
     root = draft.root
     if root.tag != "smile":
         raise fault(f"this is not XDSL: it starts with <{root.tag}>, not <smile>", draft.at(root))
-    for element in (*root.findall("dynamic/*"), *root.findall("nodes/*[@dynamic]")):
+    for element in (
+        *root.findall("dynamic/*"),
+        *(one for one in root.findall("nodes/*") if one.get("dynamic")),
+    ):
         raise unsupported(
             f"{element.get('id')}: is part of a dynamic network with temporal arcs", draft.at(element)
         )
@@ -49,7 +53,7 @@ def read(source: Source) -> Scenario:
     genie = root.find("extensions/genie")
     step = -1 if genie is not None and _is_backwards(draft, genie.get("app", "")) else 1
     for name, element in nodes:
-        _table(draft, name, draft.words(element, "parents")[::step], element, weights.get(name, Decimal(1)))
+        _table(draft, name, draft.words(element, "parents")[::step], element, weights.get(name, _WHOLE))
     title = root.get("id", "") if genie is None else genie.get("name", "")
     return draft.scenario(title, _name_and_comment(genie)[1])
 
@@ -132,7 +136,7 @@ def _utility_weights(draft: XmlDraft, elements: Sequence[Element]) -> dict[str, 
             {one: [user for user, _ in own] for one, own in users.items()}
         ).static_order():
             weights[name] = sum(
-                [weights[user] * share for user, share in users[name]] or [Decimal(1)], Decimal(0)
+                [weights[user] * share for user, share in users[name]] or [_WHOLE], Decimal(0)
             )
     except CycleError:
         raise fault("the mau nodes form a cycle", next(iter(sums))) from None

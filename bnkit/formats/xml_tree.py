@@ -60,8 +60,9 @@ class XmlDraft(Draft):
             raise InvalidNetwork(problem, source.location(line, column + 1), fix) from None
         self.numbers = {element: number for number, element in enumerate(self.root.iter())}
         plain = {tag: tag.rpartition("}")[2].lower() for tag in {element.tag for element in self.numbers}}
-        for element in self.numbers:
-            element.tag = plain[element.tag]
+        if any(tag != plain[tag] for tag in plain):
+            for element in self.numbers:
+                element.tag = plain[element.tag]
 
     def name(self, value: str | None) -> str:
         """Without the white space around it, and with any undecodable byte marked as one again."""
