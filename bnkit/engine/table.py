@@ -133,9 +133,9 @@ def of_floats(floats: Array) -> Table:
     return Table(floats, partial(wide.of, floats), exact=False)
 
 
-def of_decimals(rows: Array) -> Table:
-    """Rows of doubles that stand for their shortest decimals, each row scaled to sum to 1."""
-    return Table(np.divide(rows, rows.sum(axis=-1, keepdims=True), order="C"), partial(_decimal_rows, rows))
+def of_decimals(rows: Array, totals: Array) -> Table:
+    """Rows of doubles that stand for their shortest decimals, each row divided by its total."""
+    return Table(np.divide(rows, totals, order="C"), partial(_decimal_rows, rows))
 
 
 def decimals(floats: Array) -> Numbers:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
@@ -139,6 +139,18 @@ class Distribution(Displayed, Mapping[Any, Any]):
 
     def __getitem__(self, key: object) -> Any:
         return self.number(key).exact if self._in_fractions else self.probabilities.item(self._index(key))
+
+    def values(self) -> ValuesView[Any]:
+        return self._plain().values()
+
+    def items(self) -> ItemsView[Any, Any]:
+        return self._plain().items()
+
+    def _plain(self) -> dict[Any, Any]:
+        """Far quicker than looking each state up."""
+        return (self._in_fractions and self.exact) or dict(
+            zip(self, self.probabilities.ravel().tolist(), strict=True)
+        )
 
     def number(self, key: object) -> Value:
         """One probability, with its fraction if that is known."""

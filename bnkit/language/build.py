@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bnkit import limits
 from bnkit.engine import numbers, table
@@ -24,7 +24,7 @@ from bnkit.language.utilities import utility_formula
 from bnkit.model.expression import renumbered, variables_in
 from bnkit.model.network import Network, Utility, Variable, parents_first
 from bnkit.model.scenario import Scenario, Value, Weight
-from bnkit.model.states import YES_NO, States
+from bnkit.model.states import States
 from bnkit.model.text import locate
 
 
@@ -64,7 +64,7 @@ def build(scenario: Scenario, parameters: Mapping[str, object] | None = None) ->
         if instance.definition.kind == "utility":
             with blaming(instance.name, errors):
                 draft = _draft(instance, None, names)
-                if all(states[parent] not in (None, _BROKEN) for parent in draft.parents):
+                if _all_known(states, draft.parents):
                     utilities.append(_utility(draft, names, states))
     raise_all(errors)
     network = Network(scenario, variables, tuple(utilities), constants.parameters, settings, tuple(notes))
@@ -118,15 +118,15 @@ def _draft(instance: Instance, number: int | None, names: Names) -> _Draft:
 
 def _context(draft: _Draft, number: int, names: Names, states: Sequence[States | None]) -> Context:
     """Numbers the parents from 0, so that instances of a repeat that mean the same table look the same."""
-    local = {variable: position for position, variable in enumerate((*draft.parents, number))}
-    formulas = {key: renumbered(formula, local.__getitem__) for key, formula in draft.formulas.items()}
+    parents, formulas = draft.parents, draft.formulas
+    if formulas:
+        local = {variable: position for position, variable in enumerate((*parents, number))}
+        formulas = {key: renumbered(formula, local.__getitem__) for key, formula in formulas.items()}
+    # Only a weight looks at the variable's own states, and it always has them.
     own = states[number] if number >= 0 else None
-    lowering = Lowering(
-        [*(states[parent] or YES_NO for parent in draft.parents), own or YES_NO], (len(draft.parents),)
-    )
-    return Context(
-        draft.instance.name, own, [names.labels[parent] for parent in draft.parents], formulas, lowering
-    )
+    known: list[Any] = [*map(states.__getitem__, parents), own]
+    lowering = Lowering(known, (len(parents),))
+    return Context(draft.instance.name, own, list(map(names.labels.__getitem__, parents)), formulas, lowering)
 
 
 def _variables(
@@ -143,42 +143,55 @@ def _variables(
         errors.append(_cycle(nodes, parents, set(order)))
     visible: dict[int, Variable] = {}
     hidden: list[Variable] = []
-    notes: list[str] = []
-    shared: dict[Hashable, tuple[Built, list[Variable]]] = {}
-    cells = 0
+    tables = _Tables()
     for number in order:
         draft = drafts.get(number)
-        if draft is None or any(
-            states[parent] is None or states[parent] is _BROKEN for parent in draft.parents
-        ):
+        if draft is None or not _all_known(states, draft.parents):
             continue
-        name, definition, indices = draft.instance
+        name, definition, _ = draft.instance
         with blaming(name, errors):
-            context = _context(draft, number, names, states)
-            key = (
-                (id(definition), *map(id, context.lowering.known), *context.formulas.values())
-                if indices
-                else number
-            )
-            if key not in shared:
-                rule = definition.rule
-                built = _unset(context) if rule is None else build_table(context, rule, draft.keyed)
-                shared[key] = built, context.lowering.hidden
-                notes += built.notes
-                cells += math.prod(built.table.shape)
-                limits.require(cells, limits.NETWORK_CELLS, "cells in all the tables")
-            built, links = shared[key]
+            built, links = tables.of(draft, _context(draft, number, names, states))
             first = len(nodes) + len(hidden)
-            everyone = [*draft.parents, number, *range(first, first + len(links))]
-            hidden += [link._replace(inputs=tuple(everyone[one] for one in link.inputs)) for link in links]
-            limits.require(len(hidden), limits.VARIABLES * 4, "hidden tables")
-            states[number] = built.states
-            inputs = tuple([everyone[one] for one in built.inputs])
+            renumber = [*draft.parents, number, *range(first, first + len(links))].__getitem__
+            if links:
+                limits.require(len(hidden) + len(links), limits.VARIABLES * 4, "hidden tables")
+                hidden += [link._replace(inputs=tuple(map(renumber, link.inputs))) for link in links]
+            states[number], inputs = built.states, tuple(map(renumber, built.inputs))
             decision = definition.kind == "decision"
             visible[number] = Variable(
                 str(name), built.states, draft.parents, inputs, built.table, definition, decision
             )
-    return (*(visible[number] for number in sorted(visible)), *hidden), notes
+    return (*map(visible.__getitem__, sorted(visible)), *hidden), tables.notes
+
+
+def _all_known(states: Sequence[States | None], variables: Sequence[int]) -> bool:
+    return not [one for one in variables if states[one] is None or states[one] is _BROKEN]
+
+
+class _Tables:
+    """Builds each table with its hidden links. Instances of a repeat that mean the same table share it."""
+
+    def __init__(self) -> None:
+        self.shared: dict[Hashable, tuple[Built, list[Variable]]] = {}
+        self.notes: list[str] = []
+        self.cells = 0
+
+    def of(self, draft: _Draft, context: Context) -> tuple[Built, list[Variable]]:
+        _, definition, indices = draft.instance
+        key = (
+            (id(definition), *map(id, context.lowering.known), *context.formulas.values()) if indices else ()
+        )
+        if key and key in self.shared:
+            return self.shared[key]
+        built = (
+            _unset(context) if definition.rule is None else build_table(context, definition.rule, draft.keyed)
+        )
+        self.notes += built.notes
+        self.cells += math.prod(built.table.shape)
+        limits.require(self.cells, limits.NETWORK_CELLS, "cells in all the tables")
+        if key:
+            self.shared[key] = built, context.lowering.hidden
+        return built, context.lowering.hidden
 
 
 def _unset(context: Context) -> Built:

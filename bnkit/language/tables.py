@@ -116,9 +116,11 @@ def _exact_cells(context: Context, rows: Sequence[Row], labels: Sequence[str], o
 
 def _dense(context: Context, states: States, rule: Dense) -> Built:
     cells, parents = rule.cells, context.lowering.known[: len(context.parents)]
-    require_shape(context, cells, (*map(len, parents), len(states)))
+    shape = (*map(len, parents), len(states))
+    totals = np.add.reduce(cells, -1, keepdims=True)
     notes: list[str] = []
-    if cells.min() < 0 or np.abs(cells.sum(-1) - 1).max() > rule.slack * 0.99:
+    if cells.shape != shape or not _plainly_right(cells, totals, rule.slack * 0.99):
+        require_shape(context, cells, shape)
 
         def place(index: tuple[int, ...]) -> RowPlace:
             label = context.label({at: parents[at][state] for at, state in enumerate(index)}, len(index))
@@ -126,7 +128,17 @@ def _dense(context: Context, states: States, rule: Dense) -> Built:
             return RowPlace(label, locate(context.name), written)
 
         notes = check_rows(table.decimals(cells), place, rule.slack)[1]
-    return Built(states, range(len(parents)), table.of_decimals(cells), notes)
+    return Built(states, range(len(parents)), table.of_decimals(cells, totals), notes)
+
+
+def _plainly_right(cells: Array, totals: Array, slack: float) -> bool:
+    """Most tables are so small that NumPy's cost for each call would be most of the time to load them."""
+    if cells.size > 64:
+        return bool(cells.min() >= 0 and np.abs(totals - 1).max() < slack)
+    return (
+        all([abs(total - 1) < slack for total in totals.ravel().tolist()])
+        and min(cells.ravel().tolist()) >= 0
+    )
 
 
 def require_shape(context: Context, cells: Array, shape: tuple[int, ...]) -> None:

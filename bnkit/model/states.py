@@ -7,11 +7,9 @@ from fractions import Fraction
 from functools import cached_property, lru_cache
 from typing import overload
 
-import numpy as np
-
 from bnkit.engine import numbers, rational
 from bnkit.engine.numbers import Numbers
-from bnkit.engine.rational import Rational
+from bnkit.engine.rational import Array, Rational
 from bnkit.model.literals import literal, number_text
 from bnkit.model.text import folded
 
@@ -81,6 +79,19 @@ class States(Sequence[str]):
             found.setdefault(_loose_key(name), []).append(position)
         return found
 
+    @cached_property
+    def _rising(self) -> Array:
+        assert self._values is not None
+        return numbers.floats(self._values)
+
+    def _near(self, values: Numbers, value: Numbers) -> list[int]:
+        """Computed states rise, so doubles can narrow the search to a few that are then compared exactly."""
+        guess = numbers.floats(value).item()
+        low, high = sorted((guess * (1 - 1e-9), guess * (1 + 1e-9)))
+        first, end = int(self._rising.searchsorted(low)), int(self._rising.searchsorted(high, "right"))
+        tied = numbers.tied(numbers.pick(values, slice(first, end)), value).tolist() if first < end else []
+        return [position for position, same in enumerate(tied, first) if same]
+
     def find(self, name: str) -> int | None:
         """The position of a state: by its spelling, else by its value or ignoring case, if only one matches."""
         if name in self.positions:
@@ -89,7 +100,7 @@ class States(Sequence[str]):
         if self._values is None:
             matches = self._loosely.get(key, [])
         elif isinstance(key, Fraction):
-            matches = np.flatnonzero(numbers.tied(self._values, numbers.constant(key))).tolist()
+            matches = self._near(self._values, numbers.constant(key))
         else:
             return None
         return matches[0] if len(matches) == 1 else None
