@@ -21,6 +21,9 @@ Kernel = Callable[[Array, Array], Array]
 _SMALL = 600
 _REMEMBERED_JOINS = 2**14
 _BLOCK = 2**16
+# A stack of this many matrix products, each of at most this many multiplications, is too thin for BLAS.
+_TALL = 64
+_THIN = 256
 # Looking for array types that override einsum takes a third of the time of a small join.
 _einsum = unwrap(np.einsum)
 
@@ -66,6 +69,8 @@ def _join(sizes: Sequence[int], left: Scope, right: Scope, dropped: Scope) -> Jo
         size //= sizes[variable]
     if cost > _SMALL or len(union) > len(ascii_letters):
         layout = _Layout(sizes, left, right, dropped)
+        if (stack := layout.cells(layout.shared)) >= _TALL and cost <= _THIN * stack:
+            layout = _Across(sizes, left, right, dropped)
         return Join(layout.scope, size, layout.cost(size), layout.multiply, left, right, dropped, sizes)
     scope = tuple([variable for variable in union if variable not in dropped]) if dropped else union
     kernel = _small_kernel(len(left), tuple(places), tuple(map(union.index, dropped)))
@@ -174,6 +179,27 @@ class _Layout:
     def multiply(self, left: Array, right: Array) -> Array:
         first, second, shape = self.operands(left, right, np.add.reduce)
         return (first * second if first.shape[2] == 1 else first @ second).reshape(shape)
+
+
+class _Across(_Layout):
+    """The same with the shared axes last, (rows, inner, shared) × (inner, columns, shared), so that the innermost
+    loop runs across the stack. Many cases at once make such joins."""
+
+    __slots__ = ()
+
+    def __init__(self, sizes: Sequence[int], left: Scope, right: Scope, dropped: Scope) -> None:
+        super().__init__(sizes, left, right, dropped)
+        self.scope = (*self.rows, *self.columns, *self.shared)
+
+    def _side(self, scope: Scope, down: list[int], across: list[int]) -> _Side:
+        alone, _, (stack, height, width) = super()._side(scope, down, across)
+        return _Side(alone, (*map(scope.index, down + across + self.shared), *alone), (height, width, stack))
+
+    def multiply(self, left: Array, right: Array) -> Array:
+        first, second, shape = self.operands(left, right, np.add.reduce)
+        first, second = np.ascontiguousarray(first), np.ascontiguousarray(second)
+        product: Array = first * second if len(second) == 1 else _einsum("ris,ics->rcs", first, second)
+        return product.reshape(shape)
 
 
 def multiply_exactly(join: Join, left: Array, right: Array) -> Array:
