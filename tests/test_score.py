@@ -2,6 +2,8 @@
 
 import math
 from fractions import Fraction
+from importlib.util import find_spec
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -14,9 +16,22 @@ from oracle import as_yaml, distribution, random_nodes, worlds
 
 import bnkit
 from bnkit.cases import grouping, staging
+from bnkit.engine import arithmetic, execute
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(cases failed|not matched)")
 
+WAYS = [
+    [],
+    [(grouping, "_GROUP_OVERHEAD", 0)],
+    [(grouping, "_SEARCH_EFFORT", 0), (staging, "_CHUNK_CELLS", 8)],
+    [(staging, "_EARLY_CELLS", 0), (staging, "_WORTH_A_RUN", 1), (staging, "_CHUNK_CELLS", 16)],
+    [
+        (execute, "SAFE", 2),
+        (arithmetic, "SAFE", 2),
+        (staging, "_EARLY_CELLS", 8),
+        (staging, "_WORTH_A_RUN", 1),
+    ],
+]
 DRILL = """
     decisions:
       test: {options: [run, skip]}
@@ -36,14 +51,12 @@ def scored(network, columns, *arguments, **options):
     return bnkit.score(network, pa.table(columns), *arguments, **options).to_pydict()
 
 
-@pytest.mark.parametrize("seed", range(90))
+@pytest.mark.parametrize("seed", range(100))
 def test_every_row_agrees_with_enumeration(load, monkeypatch, seed):
     random = Random(seed)
-    # Small networks must take the ways that large ones do.
-    if seed % 3 == 1:
-        monkeypatch.setattr(grouping, "_GROUP_OVERHEAD", 0)
-    if seed % 3 == 2:
-        monkeypatch.setattr(staging, "_CHUNK_CELLS", 8)
+    # Small networks must take the ways that large ones do: splits, chunks, runs apart and logarithms.
+    for module, name, value in WAYS[seed % 5]:
+        monkeypatch.setattr(module, name, value)
     nodes, exact = random_nodes(random, 7), seed % 4 == 0
     targets = random.sample(nodes, random.randint(0, min(2, len(nodes))))
     names = [target.name for target in targets]
@@ -225,18 +238,19 @@ def test_a_decision_is_set_by_its_column(load):
 
 
 def test_absent_signs_of_wide_gates_stay_cheap(load):
-    causes = ", ".join(f"cause({i}): 1/2" for i in range(1, 41))
-    turned = ", ".join(f"cause({i * 7 % 41}): 1/2" for i in range(1, 41))
-    network = load(f"""
-        variables:
-          cause(i in 1..40): {{table: 1/2}}
-          sign(j in 1..15): {{noisy_or: {{{causes}}}}}
-          mark(j in 1..15): {{noisy_or: {{{turned}}}}}
-    """)
-    columns = {
-        f"{kind}({j})": ["no", "no" if j == 1 else None] for kind in ("sign", "mark") for j in range(1, 16)
-    }
-    assert scored(network, columns, "cause(1)")["P(cause(1)=yes)"] == pytest.approx([1 / (2**30 + 1), 1 / 5])
+    def gate(step):
+        return ", ".join(f"cause({i * step % 41}): 1/2" for i in range(1, 41))
+
+    signs = "".join(f"\n  sign({step}): {{noisy_or: {{{gate(step)}}}}}" for step in range(1, 21))
+    network = load("variables:\n  cause(i in 1..40): {table: 1/2}" + signs)
+    result = scored(network, {f"sign({step})": ["no"] for step in range(1, 21)}, "cause(1)")
+    assert result["P(cause(1)=yes)"] == pytest.approx([1 / (2**20 + 1)])
+
+
+def test_a_gate_that_is_present_absent_or_unobserved(load):
+    network = load("variables: {a: {table: 1/2}, b: {table: 1/2}, sign: {noisy_or: {a: 1/2, b: 1/2}}}")
+    result = scored(network, {"sign": ["no", "yes", None, "yes"], "b": [None, None, None, "no"]}, "a")
+    assert result["P(a=yes)"] == pytest.approx([1 / 3, 5 / 7, 1 / 2, 1])
 
 
 def test_a_variable_with_very_many_states(load):
@@ -252,3 +266,16 @@ def test_a_variable_with_very_many_states(load):
     ]
     with pytest.raises(bnkit.TooLarge, match="columns"):
         scored(network, {"small": ["yes"]}, "n")
+
+
+@pytest.mark.parametrize("name", ["alarm", "mildew"])
+def test_a_large_network_gives_each_row_what_it_gives_that_row_alone(name):
+    network = bnkit.load(Path(find_spec("pgmpy").origin).parent / "utils/example_models" / f"{name}.bif.gz")
+    random = Random(0)
+    target, *observed = random.sample(list(network.index), 14)
+    drawn = bnkit.sample(network, 1500, seed=0, kind="arrow").select(observed).to_pylist()
+    rows = [{key: state if random.random() < 0.8 else None for key, state in row.items()} for row in drawn]
+    result = bnkit.score(network, pandas.DataFrame(rows), target).iloc[:, 13:-1].to_numpy()
+    for at in range(0, 1500, 100):
+        alone = bnkit.marginals(network, findings_of(rows[at]), variables=[target])
+        assert result[at] == pytest.approx([*alone[target].probabilities, alone.log_evidence], 1e-9, 0)

@@ -20,7 +20,7 @@ _CONNECT_SECONDS = 10
 
 def score_partitions(scorer: Scorer, frame: Any) -> Any:
     """A Dask DataFrame; nothing is computed yet."""
-    from dask import delayed
+    from dask.delayed import delayed
 
     # As one item of the graph, the network goes to each worker once, and Dask need not look inside it.
     job = delayed(
@@ -78,13 +78,13 @@ def score_folder(
 
 def _run(address: str, work: partial[Tally], jobs: list[tuple[Parts, Path]]) -> list[Tally]:
     try:
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client, KilledWorker
     except ImportError:
         raise InvalidQuery(
             "--scheduler needs Dask", fix="Install it with: pip install 'bnkit[dask]'"
         ) from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         fix = "Give the address that 'dask scheduler' prints, such as tcp://127.0.0.1:8786."
         raise InvalidQuery(f"no Dask scheduler answers at {address}: {error}", fix=fix) from None
@@ -93,11 +93,12 @@ def _run(address: str, work: partial[Tally], jobs: list[tuple[Parts, Path]]) -> 
             client.wait_for_workers(1, timeout=3 * _CONNECT_SECONDS)
             shared = client.scatter(work, hash=False)
             futures = [client.submit(_apply, job, shared, pure=False) for job in jobs]
-            for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
-                future.result()
+            tallies = []
+            for future in futures:
+                tallies.append(future.result())
                 if progress := limits.current().progress:
-                    progress(done / len(jobs))
-            return [future.result() for future in futures]
+                    progress(len(tallies) / len(jobs))
+            return tallies
         except (TimeoutError, ConnectionError, KilledWorker, CancelledError, ImportError) as error:
             fix = "It needs workers that have bnkit installed and see the same files."
             raise InvalidQuery(f"the cluster at {address} failed: {error}", fix=fix) from None

@@ -10,26 +10,13 @@ import numpy as np
 from bnkit.cases.findings import EMPTY, Cases
 from bnkit.cases.grouping import Group
 from bnkit.cases.posteriors import shares
-from bnkit.cases.staging import doubles
+from bnkit.cases.running import doubles
 from bnkit.engine import numbers
 from bnkit.engine.execute import Outcome
 from bnkit.engine.join import Scope
 from bnkit.engine.rational import Array
-from bnkit.engine.table import SAFE, Choices, Table
+from bnkit.engine.table import SAFE, Table
 from bnkit.model.network import Network
-
-
-def with_values(network: Network, cases: Cases) -> Cases:
-    """Also fill in each `value` in the cases that show all its inputs, so that its children can be counted."""
-    columns = dict(cases.columns)
-    for variable in network.order:
-        own, inputs = network.tables[variable], network.inputs[variable]
-        if isinstance(own, Choices) and all(one in columns for one in inputs):
-            implied = own.choices[tuple(columns[one] for one in inputs)]
-            found = np.where(shown(Cases(columns, cases.size), inputs), implied, EMPTY).astype(np.int32)
-            written = columns.get(variable, found)
-            columns[variable] = np.where(written == EMPTY, found, written)
-    return Cases(columns, cases.size)
 
 
 def shown(cases: Cases, variables: Scope) -> Array:
@@ -44,8 +31,6 @@ def counted(network: Network, cases: Cases, repeats: Array, variables: Scope) ->
     """How many cases show each combination of these variables' states."""
     counts = np.zeros([network.space.sizes[one] for one in variables], np.int64)
     rows = shown(cases, variables)
-    if not variables:
-        return np.asarray(repeats.sum())
     if rows.any():
         np.add.at(counts, tuple(cases.columns[one][rows] for one in variables), repeats[rows])
     return counts

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from bnkit import limits
 from bnkit.cases.counting import counted, expected, shown
-from bnkit.cases.findings import Cases, with_links
+from bnkit.cases.findings import with_links
 from bnkit.cases.grouping import Wanted, groups
+from bnkit.cases.record import Evidence
 from bnkit.engine import table
 from bnkit.engine.rational import Array
 from bnkit.errors import Error
@@ -21,18 +23,10 @@ _NOTHING = 1e-30
 
 
 class Method(NamedTuple):
-    prior: float
+    prior: Fraction
     iterations: int
     tolerance: float
     seed: int
-
-
-class Evidence(NamedTuple):
-    """Each different case, how often it occurs, and for each variable the cases that bear on its table."""
-
-    cases: Cases
-    repeats: Array
-    bearing: Mapping[int, Array]
 
 
 class Fit(NamedTuple):
@@ -55,10 +49,10 @@ def fit(
     impossible: Callable[[Array], Error],
 ) -> Fit:
     """The variables of a family share one table. `impossible` makes the error for cases that cannot happen."""
-    cases, repeats, _ = evidence
+    cases, repeats, prior = evidence.cases, evidence.repeats, float(method.prior)
     counts, weights = _plain_counts(network, families, evidence)
     open_ones = [at for at, family in enumerate(families) if any(one in weights for one in family)]
-    rows = [rows_of(own, method.prior) for own in counts]
+    rows = [rows_of(own, prior) for own in counts]
     random = np.random.default_rng(method.seed)
     for at in open_ones:
         rows[at] = _start(network, families[at], cases.columns, random)
@@ -73,16 +67,14 @@ def fit(
         if logs.min() == -np.inf:
             raise impossible(logs == -np.inf)
         likelihood = float(logs @ repeats)
-        history.append(
-            likelihood + (method.prior and method.prior * float(sum(np.log(own).sum() for own in rows)))
-        )
+        history.append(likelihood + (prior and prior * float(sum(np.log(own).sum() for own in rows))))
         if change <= method.tolerance or len(history) > method.iterations:
             return Fit(latest, likelihood, tuple(history), bool(change <= method.tolerance))
         change = 0.0
         for at in open_ones:
             total = counts[at] + sum(expectations[one] for one in families[at] if one in weights)
             latest[at] = np.where(total > _NOTHING, total, 0.0)
-            before, rows[at] = rows[at], rows_of(latest[at], method.prior)
+            before, rows[at] = rows[at], rows_of(latest[at], prior)
             change = max(change, np.abs(rows[at] - before).max())
         if progress := limits.current().progress:
             nearness = np.log(change) / np.log(method.tolerance) if 0 < method.tolerance < change else 0
@@ -108,7 +100,7 @@ def _plain_counts(
 
 def rows_of(counts: Array, prior: float) -> Array:
     """A row with no count at all is uniform, as it is for any prior above 0."""
-    cells = counts + float(prior)
+    cells = counts + prior
     cells = np.where(cells.any(-1, keepdims=True), cells, 1.0)
     return np.asarray(cells / cells.sum(-1, keepdims=True))
 

@@ -8,16 +8,16 @@ twice costs.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from bnkit.cases.findings import EMPTY, Cases, ranked
-from bnkit.cases.staging import Stages, outcomes, staged
+from bnkit.cases.running import outcomes
+from bnkit.cases.staging import Stages, staged
 from bnkit.engine.execute import Outcome
 from bnkit.engine.join import Scope, Space
 from bnkit.engine.plan import Plan, orders_for, schedule
@@ -29,6 +29,13 @@ from bnkit.model.network import Network, reachable
 # What one more group costs for each of its tables, in the multiplications that would take as long.
 _GROUP_OVERHEAD = 200_000
 _MOST_READING_CELLS = 2**18
+# The search for an order of elimination: its effort for each table, and where it ends.
+_SEARCH_EFFORT = 100_000
+_MOST_ORDERS = 24
+_MOST_LATER_ORDERS = 5
+_HOPELESS = 1e15
+# Plans are compared by their cost over all the cases, but drafted for a chunk of this many.
+_NOMINAL_CASES = 8
 
 
 class Wanted(NamedTuple):
@@ -52,7 +59,7 @@ class Group(NamedTuple):
     def run(self, tables: Sequence[Table], exact: bool = False) -> Iterator[tuple[Array, Outcome]]:
         """`tables` has one for each variable. Yields positions in `rows`, and the outcome for those cases."""
         inputs = [*(tables[member] for member in self.members), *self.readings]
-        return outcomes(self.stages, inputs, self.states, len(self.rows), exact)
+        return outcomes(self.stages, inputs, Cases(self.states, len(self.rows)), exact)
 
 
 def groups(network: Network, cases: Cases, wanted: Wanted) -> Iterator[Group]:
@@ -79,9 +86,9 @@ def _worth_splitting(group: Group, gaps: Mapping[int, Array]) -> int | None:
     """The column with empty cells whose variable weighs most on the plan, if it weighs enough."""
     plan, overhead = group.stages.plan, _GROUP_OVERHEAD * (len(group.stages.axes) + 5)
     burden: Counter[int] = Counter()
-    for (_, _, join), cost in zip(plan.steps, group.stages.costs, strict=True):
+    for (_, _, join), cost in zip(plan.steps, group.stages.costs[plan.inputs + 1 :], strict=True):
         for variable in gaps.keys() & (join.scope + join.dropped):
-            burden[variable] += int(cost)
+            burden[variable] += cost
     savings = {
         one: min(cost, 1e300) * (1 - 1 / plan.space.sizes[one]) * (1 - gaps[one].mean())
         for one, cost in burden.items()
@@ -107,12 +114,23 @@ def _planned(
     for variable, column in columns.items():
         if variable in kept_open:
             seen, states[len(sizes)] = ranked(column.astype(np.intp) + 1, sizes[variable] + 1)
-            allowed = (seen == 0) | (seen == np.arange(1, sizes[variable] + 1)[:, None])
-            readings.append(_indicator(allowed))
+            readings.append(_indicator((seen == 0) | (seen == np.arange(1, sizes[variable] + 1)[:, None])))
             axes.append((variable, len(sizes)))
             sizes.append(len(seen))
-    stages, order = _cheapest(sizes, axes, states, members, wanted, order, len(rows))
-    return Group(rows, members, readings, states, stages), order
+    free = [tuple([one for one in own if one not in states]) for own in axes]
+    drafts = _drafts(sizes, axes, free, wanted.targets if len(wanted.targets) == 1 else (), order)
+    best: tuple[int, Stages, Plan] | None = None
+    for tried, plan in enumerate(islice(drafts, _MOST_LATER_ORDERS if order else _MOST_ORDERS), 1):
+        stages = staged(_extended(plan, members, wanted), axes, len(rows))
+        if best is None or sum(stages.costs) < best[0]:
+            best = sum(stages.costs), stages, plan
+        if best[0] < _SEARCH_EFFORT * tried * min(tried, 8) * len(axes) or (
+            best[0] > _HOPELESS and tried > 3
+        ):
+            break
+    assert best
+    eliminated = [variable for _, _, join in best[2].steps for variable in join.dropped]
+    return Group(rows, members, readings, states, best[1]), eliminated
 
 
 def _indicator(allowed: Array) -> Table:
@@ -121,40 +139,27 @@ def _indicator(allowed: Array) -> Table:
     return made
 
 
-def _cheapest(
+def _drafts(
     sizes: Sequence[int],
     axes: Sequence[Scope],
-    keys: Collection[int],
-    members: Sequence[int],
-    wanted: Wanted,
+    free: Sequence[Scope],
+    kept: Sequence[int],
     inherited: Sequence[int],
-    count: int,
-) -> tuple[Stages, Sequence[int]]:
-    case = len(sizes)
-    space = Space([*sizes, min(count, W)])
-    free = [tuple([one for one in own if one not in keys]) for own in axes]
+) -> Iterator[Plan]:
+    """Plans without end. Every other one minds the axis of cases: that keeps it out of large tables, but may
+    make larger ones to do so. `free` are the tables' axes less their keys."""
+    case, keep = len(sizes), [len(sizes), *kept]
     scopes = [own if len(own) == len(whole) else (*own, case) for own, whole in zip(free, axes, strict=True)]
-    keep = [case, *wanted.targets] if len(wanted.targets) == 1 else [case]
-    present = dict.fromkeys(one for scope in free for one in scope if one not in keep)
-    guess = list(dict.fromkeys([*(one for one in inherited if one in present), *present]))
-    # An order that minds the axis of cases keeps it out of large tables, but may make larger ones to do so.
-    both = chain.from_iterable(
-        zip(orders_for(space, free, keep), orders_for(space, scopes, keep), strict=True)
+    narrow, wide = Space([*sizes, 1]), Space([*sizes, _NOMINAL_CASES])
+    attempts: Iterable[tuple[Space, list[int]]] = chain.from_iterable(
+        ((narrow, plain), (wide, minding))
+        for plain, minding in zip(orders_for(narrow, free, keep), orders_for(wide, scopes, keep), strict=True)
     )
-    best, price, most = None, math.inf, math.inf
-    for tried, order in enumerate(chain([guess] * bool(inherited), both), 1):
-        if plan := schedule(space, scopes, order, keep, (), most):
-            stages = staged(_extended(plan, members, wanted), axes, count)
-            if best is None or sum(stages.costs) < price:
-                best, price, most = (stages, order), sum(stages.costs), 30 * plan.cost
-        if (
-            tried >= (C if inherited else R)
-            or price < S * tried**P * len(axes)
-            or (tried > 3 and price > 1e15)
-        ):
-            break
-    assert best
-    return best
+    if inherited:
+        present = dict.fromkeys(one for scope in free for one in scope if one not in keep)
+        guess = list(dict.fromkeys([*(one for one in inherited if one in present), *present]))
+        attempts = chain([(narrow, guess)], attempts)
+    return filter(None, (schedule(space, scopes, order, keep, ()) for space, order in attempts))
 
 
 def _extended(plan: Plan, members: Sequence[int], wanted: Wanted) -> Plan:
@@ -163,6 +168,3 @@ def _extended(plan: Plan, members: Sequence[int], wanted: Wanted) -> Plan:
         return with_marginals(plan, wanted.targets, case)
     slots = [slot for slot, member in enumerate(members) if member in wanted.gradients]
     return with_gradients(plan, slots, case) if slots else plan
-
-
-W, S, P, C, R = 4, 100_000, 2, 3, 12

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnkit.cases.columns import UNKNOWN, Matching, StateReader, markers, match
-from bnkit.cases.counting import counted, with_values
-from bnkit.cases.findings import Cases, bearing, distinct, unset_decisions, with_decisions_set
-from bnkit.cases.fitting import Evidence, Method, fit
-from bnkit.cases.frames import column_at, headings_of, library_of
+from bnkit.cases.counting import counted
+from bnkit.cases.findings import with_decisions_set
+from bnkit.cases.fitting import Method, fit
 from bnkit.cases.posteriors import clashes
-from bnkit.cases.reading import open_cases
-from bnkit.cases.rewriting import all_given, learned_definition, with_definitions
+from bnkit.cases.record import Evidence, Record, evidence_in, recorded
+from bnkit.cases.rewriting import all_given, rewritten
 from bnkit.engine import table
 from bnkit.engine.rational import Array
-from bnkit.errors import Error, ImpossibleEvidence, InvalidQuery, Location, listing, nearest
+from bnkit.errors import Error, ImpossibleEvidence, InvalidQuery, listing
 from bnkit.language.build import build
 from bnkit.language.evaluate import require_table
 from bnkit.language.names import equation, stem_of
@@ -81,70 +79,45 @@ def learn(
     iterates until no probability moves by more than `tolerance`. `report` is called with a summary; without it,
     whatever calls for care is a warning.
     """
-    added = _checked_prior(prior)
     if iterations < 1 or not 0 <= tolerance < 1 or seed < 0:
         raise InvalidQuery(
-            "iterations must be at least 1, the tolerance from 0 to below 1, and the seed not negative"
+            "iterations must be 1 or more, the tolerance from 0 to under 1, the seed 0 or more"
         )
-    where = Location(os.fspath(cases) if isinstance(cases, str | os.PathLike) else "")
-    matching, rows, notes = _read(network, cases, missing, where)
-    different, places = distinct(rows)
-    candidates, kept = _families(network, [keep] if isinstance(keep, str) else keep)
-    working = _over_parents(network, [one for family in candidates for one in family])
-    for unset, reason in unset_decisions(working, different):
-        problem = f"case {np.isin(places, unset).argmax() + 1:,}: {reason}"
-        raise InvalidQuery(problem, where, "Give it a column, and say in every case what was chosen.")
-    informed = bearing(working, different)
-    families = [family for family in candidates if not informed.keys().isdisjoint(family)]
-    kept |= {
-        _title(network, own): "no case bears on it" for own in candidates if informed.keys().isdisjoint(own)
-    }
+    method = Method(_checked_prior(prior), iterations, tolerance, seed)
+    families, kept = _families(network, [keep] if isinstance(keep, str) else keep)
+    working = _over_parents(network, [one for family in families for one in family])
+    record = recorded(network, cases, missing)
+    evidence = evidence_in(working, record)
+    silent = [family for family in families if evidence.bearing.keys().isdisjoint(family)]
+    kept |= {_title(network, family): "no case bears on it" for family in silent}
+    families = [family for family in families if not evidence.bearing.keys().isdisjoint(family)]
     if not families:
-        raise InvalidQuery("these cases bear on no table that can be learned", where)
+        raise InvalidQuery("these cases bear on no table that can be learned", record.where)
     given = all_given(network, families)
-    filled = with_values(working, with_decisions_set(working, different))
-
-    def impossible(which: Array) -> Error:
-        first = int(which[places].argmax())
-        reason = clashes(_open(working, families), different.picked(places[first : first + 1]))[0]
-        fix = "The tables that are kept rule it out. Mend the case or the scenario."
-        return ImpossibleEvidence(f"case {first + 1:,}: {reason}", where, fix)
-
-    evidence = Evidence(filled, np.bincount(places), informed)
-    found = fit(working, families, evidence, Method(float(added), iterations, tolerance, seed), impossible)
-    source = f"learned from {rows.size:,} case{'s' * (rows.size != 1)}"
-    definitions = {
-        id(network.variables[family[0]].definition): learned_definition(
-            network, family[0], own, counts, added, source
-        )
-        for family, own, counts in zip(families, given, found.counts, strict=True)
-    }
-    scenario, changes = with_definitions(network, definitions)
-    summary = Learned(
-        rows.size,
-        matching.matched,
-        matching.unmatched,
-        tuple(_title(network, family) for family in families),
-        tuple(
-            network.variables[one].name
-            for family in families
-            for one in family
-            if one in informed and one not in filled.columns
-        ),
-        kept,
-        dict(_unseen(working, families, found.counts, evidence)),
-        found.log_likelihood,
-        found.history,
-        found.converged,
-        (*notes, *changes),
+    found = fit(working, families, evidence, method, partial(_impossible, working, families, record))
+    scenario, changes = rewritten(
+        network, zip(families, given, found.counts, strict=True), method.prior, record.size
     )
+    unobserved = (evidence.bearing.keys() - evidence.cases.columns.keys()) & {
+        one for own in families for one in own
+    }
+    summary = Learned(
+        cases=record.size,
+        matched=record.matching.matched,
+        unmatched=record.matching.unmatched,
+        learned=tuple(_title(network, family) for family in families),
+        hidden=tuple(network.variables[one].name for one in sorted(unobserved)),
+        kept=kept,
+        unseen=dict(_unseen(working, families, found.counts, evidence)),
+        log_likelihood=found.log_likelihood,
+        history=found.history,
+        converged=found.converged,
+        notes=(*record.notes, *changes),
+    )
+    maybe_misspelt = summary.unmatched and len(summary.matched) < len(network.index)
     if report:
         report(summary)
-    elif (
-        summary.unseen
-        or not summary.converged
-        or (summary.unmatched and len(matching.places) < len(network.index))
-    ):
+    elif summary.unseen or not summary.converged or maybe_misspelt:
         warnings.warn(repr(summary), stacklevel=2)
     return build(scenario)
 
@@ -156,39 +129,6 @@ def _checked_prior(prior: object) -> Fraction:
             f"the prior is 0, or a number from 1e-12 to 1e12, not {prior}", fix="It is added to every count."
         )
     return number.value
-
-
-def _read(
-    network: Network, cases: Any, missing: object, where: Location
-) -> tuple[Matching, Cases, Sequence[str]]:
-    """Only a small integer is held for each cell."""
-    source = open_cases(cases, network) if where.file else None
-    frames: Iterable[Any] = [cases]
-    if source:
-        frames = (batch for batch, _ in source.batches())
-    elif library_of(cases) == "dask":
-        frames = (part.compute() for part in cases.partitions)
-    matching = match(network, source.schema.names if source else headings_of(cases), where.file)
-    guarded, empty = bool(source and source.is_text), markers(missing)
-    readers = {one: StateReader(network.variables[one], empty, guarded) for one in matching.places}
-    parts: dict[int, list[Array]] = {variable: [] for variable in readers}
-    count = 0
-    for frame in frames:
-        for variable, reader in readers.items():
-            column = column_at(frame, matching.places[variable], reader.variable.name)
-            parts[variable].append(reader.positions(column))
-            for row in np.flatnonzero(parts[variable][-1] == UNKNOWN)[:1].tolist():
-                text = column.texts[column.places[row]]
-                fix = (
-                    nearest(text, reader.variable.states, "Its states")
-                    + " If it means unobserved, use --missing."
-                )
-                raise InvalidQuery(f"case {count + row + 1:,}: {reader.complaint(text)}", where, fix)
-        count += len(frame)
-    if not count:
-        raise InvalidQuery("there are no cases to learn from", where)
-    columns = {variable: np.concatenate(own) for variable, own in parts.items()}
-    return matching, Cases(columns, count), source.notes if source else ()
 
 
 def _families(network: Network, keep: Sequence[str]) -> tuple[list[list[int]], dict[str, str]]:
@@ -235,12 +175,16 @@ def _uniform(shape: Sequence[int]) -> table.Table:
     return table.of_floats(np.broadcast_to(1 / shape[-1], shape))
 
 
-def _open(network: Network, families: Sequence[Sequence[int]]) -> Network:
-    """The network in which the tables that are learned rule nothing out."""
+def _impossible(network: Network, families: Sequence[Sequence[int]], record: Record, which: Array) -> Error:
+    """The error for the first of these cases. The tables that are learned rule nothing out."""
     variables = list(network.variables)
     for number in (one for family in families for one in family):
         variables[number] = variables[number]._replace(table=_uniform(variables[number].table.shape))
-    return replace(network, variables=tuple(variables))
+    first = int(which[record.places].argmax())
+    case = with_decisions_set(network, record.cases.picked(record.places[first : first + 1]))
+    (reason,) = clashes(replace(network, variables=tuple(variables)), case)
+    fix = "The tables that are kept rule it out. Mend the case or the scenario."
+    return ImpossibleEvidence(f"case {first + 1:,}: {reason}", record.where, fix)
 
 
 def _unseen(

@@ -9,7 +9,7 @@ import numpy as np
 
 from bnkit.cases.findings import EMPTY, Cases, distinct, with_links
 from bnkit.cases.grouping import Wanted, groups
-from bnkit.cases.staging import doubles
+from bnkit.cases.running import doubles
 from bnkit.engine import numbers
 from bnkit.engine.execute import Outcome
 from bnkit.engine.rational import Array, Rational

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import product
@@ -79,7 +79,22 @@ def _pattern(names: Sequence[str], indices: Sequence[Mapping[str, int]]) -> str:
     return f"{stem}({', '.join(parts)})" if all(parts) else ""
 
 
-def learned_definition(
+def rewritten(
+    network: Network,
+    tables: Iterable[tuple[Sequence[int], tuple[str, ...], Array]],
+    prior: Fraction,
+    cases: int,
+) -> tuple[Scenario, list[str]]:
+    """The new scenario, and notes on what else changed. Each of `tables` is a family, its `given` and its counts."""
+    source = f"learned from {cases:,} case{'s' * (cases != 1)}"
+    learned = {
+        id(network.variables[first].definition): _definition(network, first, given, counts, prior, source)
+        for (first, *_), given, counts in tables
+    }
+    return _with_definitions(network, learned)
+
+
+def _definition(
     network: Network, variable: int, given: tuple[str, ...], counts: Array, prior: Fraction, source: str
 ) -> Definition:
     """Counted rows are fractions, and those from expected counts decimals."""
@@ -95,7 +110,7 @@ def learned_definition(
     if not parents:
         return definition._replace(rule=OneRow(_row(lines[0], prior, states)))
     parent_states = [network.variables[one].states for one in parents]
-    seen = lines.any(-1)
+    seen = np.asarray(lines.any(-1))
     if (~seen).sum() < 2 or not seen.any() or parent_states[0].find("otherwise") is not None:
         seen[:] = True
     rows = [
@@ -126,7 +141,7 @@ def _row(counts: Array, prior: Fraction, states: States) -> Row:
     return dict(zip(states, cells, strict=True)) if len(states) <= _NAMED_CELLS else tuple(cells)
 
 
-def with_definitions(network: Network, learned: Mapping[int, Definition]) -> tuple[Scenario, list[str]]:
+def _with_definitions(network: Network, learned: Mapping[int, Definition]) -> tuple[Scenario, list[str]]:
     """`learned` is keyed by the `id` of the definition that each replaces. What held only for the old tables
     goes, and the notes say so: expected answers, and parameters that nothing uses any more."""
     scenario, notes = network.scenario, []
