@@ -69,6 +69,10 @@ class Table:
         """Which cells are above 0."""
         return self.logs > -np.inf if self.lossy else self.floats > 0
 
+    def allowing(self, state: int) -> Array:
+        """Which rows give this state a chance."""
+        return self.possible[..., state]
+
     @cached_property
     def has_zero(self) -> bool:
         return not self.possible.all()
@@ -99,9 +103,8 @@ class Choices(Table):
     def floats(self) -> Array:  # type: ignore[override]
         return self.spelt(float)
 
-    @cached_property
-    def possible(self) -> Array:
-        return self.spelt(bool)
+    def allowing(self, state: int) -> Array:
+        return np.asarray(self.choices == state)
 
     @cached_property
     def numbers(self) -> Numbers:
@@ -121,11 +124,6 @@ def of_numbers(values: Numbers) -> Table:
     lossy = bool(((floats < SAFE) & (numbers.sign(values) > 0)).any())
     source = partial(numbers.spread, values, values.shape)
     return Table(np.ascontiguousarray(floats), source, exact=isinstance(values, Rational), lossy=lossy)
-
-
-def support(table: Table) -> Table:
-    """1 where the table is above 0. It is exact, whatever the table is."""
-    return of_numbers(Rational(table.possible.astype(np.int64)))
 
 
 def of_floats(floats: Array) -> Table:

@@ -162,25 +162,18 @@ def _separator(item: Text, following: Text) -> str:
 
 
 def _refuse_split_numbers(items: tuple[Any, ...], key: Key) -> None:
-    """`[0,2, 0,8]` and `[1,000, 2,000]` have commas of two kinds; `[0,1]` has only one."""
-    gaps = [_separator(item, following) for item, following in pairwise(items)]
-    for item, following, gap in zip(items, items[1:], gaps, strict=False):
-        if gap == "," and _SPLIT_NUMBER.fullmatch(f"{item},{following}"):
-            padded = (
-                len(following) > 1
-                and following[0] == "0"
-                and following.isdigit()
-                and len(item) < len(following)
+    """`[0,2, 0,8]` pairs its items off, and `[1,000]` pads one with zeros; `[0,1,2]` does neither."""
+    tight = [
+        _separator(*pair) == "," and bool(_SPLIT_NUMBER.fullmatch(",".join(pair))) for pair in pairwise(items)
+    ]
+    paired = len(items) > 2 and len(items) % 2 == 0 and all(tight[::2]) and not any(tight[1::2])
+    for (item, following), joined in zip(pairwise(items), tight, strict=True):
+        if joined and (
+            paired or (following[0] == "0" and following.isdigit() and len(item) < len(following))
+        ):
+            raise _fault(
+                item, key, "a comma inside a number splits it", "Write 0.2 or 80000, or add a space."
             )
-            if padded or (
-                len(items) % 2 == 0
-                and len(items) > 2
-                and gaps[0::2] == [","] * len(gaps[0::2])
-                and "," not in gaps[1::2]
-            ):
-                raise _fault(
-                    item, key, "a comma inside a number splits it", "Write 0.2 or 80000, or add a space."
-                )
 
 
 def _row(value: Tree, key: Key) -> Row:

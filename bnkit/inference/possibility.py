@@ -66,7 +66,7 @@ def _explanations(network: Network, variable: int, state: int) -> Sequence[tuple
     """The inputs' states that allow this one, the likeliest first. None if all do."""
     if network.space.cells(network.scopes[variable]) > _LARGEST_TABLE:
         return ()
-    allowed = network.tables[variable].possible[..., state]
+    allowed = network.tables[variable].allowing(state)
     if allowed.all():
         return None
     found, chances = np.argwhere(allowed), network.tables[variable].floats[..., state][allowed]

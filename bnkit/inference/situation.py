@@ -14,7 +14,6 @@ import numpy as np
 
 from bnkit.engine import numbers, table
 from bnkit.engine.numbers import Numbers
-from bnkit.engine.rational import Array
 from bnkit.engine.table import Choices
 from bnkit.errors import ImpossibleEvidence, InvalidQuery, listing
 from bnkit.inference.possibility import is_possible
@@ -24,7 +23,7 @@ from bnkit.inference.weights import weights
 from bnkit.language.decision_order import decision_order
 from bnkit.language.evaluate import Undefined, evaluate, full_grid
 from bnkit.language.lower import Lowering
-from bnkit.model.expression import Apply, Expression, variables_in
+from bnkit.model.expression import Apply, Expression, InState, variables_in
 from bnkit.model.network import Network, Variable
 from bnkit.model.question import Condition, Finding, Intervention, Observation, Uncertain
 from bnkit.model.states import YES_NO
@@ -151,39 +150,25 @@ def _with_children(situation: Situation, findings: Sequence[Condition | Uncertai
 
 
 def _condition_child(situation: Situation, lowering: Lowering, finding: Condition) -> int:
+    """A condition needs a value only where the other findings allow: P(… | K > 0, 1/K < 0.1) is fine."""
     condition = lowering.shrink(finding.condition)
-    try:
-        scope, (_, choices) = variables_in(condition), lowering.outcomes(condition)
-    except Undefined as undefined:
-        # The other findings may rule out the states in which it has no value: P(… | K > 0, 1/K < 0.1).
-        guards = [
-            one.condition for one in situation.findings if isinstance(one, Condition) and one is not finding
-        ]
-        choices, scope = _guarded_choices(situation, lowering, condition, guards, undefined)
-    return lowering.add(finding.text, YES_NO, scope, Choices(choices, 2))
-
-
-def _guarded_choices(
-    situation: Situation,
-    lowering: Lowering,
-    condition: Expression,
-    guards: Sequence[Expression],
-    undefined: Undefined,
-) -> tuple[Array, tuple[int, ...]]:
     scope = variables_in(condition)
     grid = full_grid(scope, lowering.states)
-    live = np.ones(grid.shape, bool)
-    for variable in scope:
-        if variable in situation.evidence:
-            live &= grid.positions[variable] == situation.evidence[variable]
-    own = tuple(guard for guard in guards if set(variables_in(guard)) <= set(scope))
     try:
-        holds = evaluate(Apply("and", (*own, condition), "condition"), grid, live)
-    except Undefined as still:
-        raise undefined_error(
-            extended(situation.network, lowering.hidden), condition, grid.first(still.where), still
-        ) from None
-    return np.broadcast_to(~holds, grid.shape).astype(np.intp), scope
+        holds = evaluate(condition, grid)
+    except Undefined:
+        others = [
+            one.condition for one in situation.findings if isinstance(one, Condition) and one is not finding
+        ]
+        others += [InState(variable, (state,)) for variable, state in situation.evidence.items()]
+        guards = [other for other in others if set(variables_in(other)) <= set(scope)]
+        try:
+            holds = evaluate(Apply("and", (*guards, condition), "condition"), grid)
+        except Undefined as fault:
+            network = extended(situation.network, lowering.hidden)
+            raise undefined_error(network, condition, grid.first(fault.where), fault) from None
+    choices = np.broadcast_to(~holds, grid.shape).astype(np.intp).reshape(grid.shape[: len(scope)])
+    return lowering.add(finding.text, YES_NO, scope, Choices(choices, 2))
 
 
 def undefined_error(
@@ -205,12 +190,7 @@ def with_implied(network: Network, evidence: Observed) -> Observed:
     for child in waiting:
         for axis, parent in enumerate(variables[child].inputs):
             if variables[parent].hidden and parent not in implied:
-                table_of = variables[child].table
-                cells = (
-                    table_of.choices == implied[child]
-                    if isinstance(table_of, Choices)
-                    else table_of.possible[..., implied[child]]
-                )
+                cells = variables[child].table.allowing(implied[child])
                 states = np.flatnonzero(cells.swapaxes(0, axis).reshape(cells.shape[axis], -1).any(1))
                 if len(states) == 1:
                     implied[parent] = int(states[0])

@@ -115,24 +115,20 @@ class Lowering:
             return expression
         if expression not in self._named:
             try:
-                states, choices = self.outcomes(expression)
+                grid = full_grid(scope, self.states)
+                states, choices = classify(evaluate(expression, grid), expression)
             except Undefined:
                 # A guard further out may excuse the fault, so it has to stay in the guard's sight.
                 return expression
             if len(states) >= cells or cells * len(states) > min(whole, limits.TABLE_CELLS):
                 return expression
-            variable = self.add(expression.text, states, scope, Choices(choices, len(states)))
+            variable = self.add(
+                expression.text, states, scope, Choices(np.broadcast_to(choices, grid.shape), len(states))
+            )
             condition = expression.type == "condition"
             stand_in = InState(variable, (0,)) if condition else Reference(variable, expression.type)
             self._named[expression] = replace(stand_in, text=expression.text)
         return self._named[expression]
-
-    def outcomes(self, expression: Expression) -> tuple[States, Array]:
-        """The values that the expression takes, and which one for each combination of its variables."""
-        scope = variables_in(expression)
-        grid = full_grid(scope, self.states)
-        states, choices = classify(evaluate(expression, grid), expression)
-        return states, np.broadcast_to(choices, grid.shape).reshape(grid.shape if scope else ())
 
 
 def classify(values: numbers.Numbers | Array, expression: Expression) -> tuple[States, Array]:

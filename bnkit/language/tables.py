@@ -136,8 +136,7 @@ def _plainly_right(cells: Array, totals: Array, slack: float) -> bool:
     if cells.size > 64:
         return bool(cells.min() >= 0 and np.abs(totals - 1).max() < slack)
     return (
-        all([abs(total - 1) < slack for total in totals.ravel().tolist()])
-        and min(cells.ravel().tolist()) >= 0
+        all(abs(total - 1) < slack for total in totals.ravel().tolist()) and min(cells.ravel().tolist()) >= 0
     )
 
 
