@@ -20,8 +20,9 @@ from bnkit.engine.table import SAFE, Table
 from bnkit.errors import TooLarge
 
 UNIT = table.ones(())
-# A plan this cheap needs neither its memory managed nor its progress shown.
+# By cost: a light plan need not free its tables, a long one shows progress, and under this none can fill memory.
 _LIGHT = 50_000
+_SURELY_FITS = 2_000_000
 _LONG = 10**8
 # A multiplication of small Python integers takes about as long as this many in doubles.
 _EXACT_SLOWDOWN = 100
@@ -84,7 +85,9 @@ def run(
 def run_in(arithmetic: Arithmetic, plan: Plan, tables: Sequence[Table], indices: Iterable[Index]) -> Outcome:
     load, join_values = arithmetic.load, arithmetic.join
     slots = [*map(load, tables, indices), load(UNIT, ...)]
-    releases = repeat(()) if plan.cost < _LIGHT and len(plan.steps) < 200 else _releases_with_progress(plan)
+    releases: Iterable[Sequence[int]] = repeat(())
+    if plan.cost > _LIGHT or arithmetic is FRACTIONS:
+        releases = plan.releases() if plan.cost < _LONG else _releases_with_progress(plan)
     for (left, right, join), released in zip(plan.steps, releases, strict=False):
         slots.append(join_values(join, slots[left], slots[right]))
         for slot in released:
@@ -93,7 +96,7 @@ def run_in(arithmetic: Arithmetic, plan: Plan, tables: Sequence[Table], indices:
 
 
 def _releases_with_progress(plan: Plan) -> Iterator[Sequence[int]]:
-    progress = limits.current().progress if plan.cost > _LONG else None
+    progress = limits.current().progress
     done = 0
     for (_, _, join), released in zip(plan.steps, plan.releases(), strict=True):
         done += join.cost
@@ -127,7 +130,12 @@ def needs(plan: Plan, exact_tables: Sequence[Table] | None = None) -> Needs:
 def require_room(plan: Plan, exact_tables: Sequence[Table] | None = None) -> None:
     """Refuse, before anything is allocated, a plan that is past the limit of work or memory."""
     allowed = limits.current()
-    if plan.cost < min(_LIGHT, allowed.work) and allowed.memory is None and exact_tables is None:
+    if (
+        plan.cost < _SURELY_FITS
+        and plan.cost < allowed.work
+        and allowed.memory is None
+        and exact_tables is None
+    ):
         return
     work, memory = needs(plan, exact_tables)
     if work > allowed.work or memory > limits.memory_allowed(memory):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from inspect import unwrap
 from math import prod
@@ -49,9 +49,14 @@ class Space:
     def __init__(self, sizes: Sequence[int]) -> None:
         self.sizes = sizes
         self.join: Callable[[Scope, Scope, Scope], Join] = lru_cache(_REMEMBERED_JOINS)(partial(_join, sizes))
+        self.size: Callable[[Scope], int] = lru_cache(_REMEMBERED_JOINS)(partial(_cells, sizes))
 
-    def cells(self, scope: Sequence[int]) -> int:
-        return prod(map(self.sizes.__getitem__, scope))
+    def cells(self, scope: Iterable[int]) -> int:
+        return _cells(self.sizes, scope)
+
+
+def _cells(sizes: Sequence[int], scope: Iterable[int]) -> int:
+    return prod(map(sizes.__getitem__, scope))
 
 
 def _join(sizes: Sequence[int], left: Scope, right: Scope, dropped: Scope) -> Join:

@@ -17,8 +17,8 @@ from bnkit.engine.join import Join, Scope, Space
 Step = tuple[int, int, Join]
 
 # What each way of ordering costs for one table, in the multiplications that would take as long.
-_GREEDY_EFFORT = 2_500
-_SWEEP_EFFORT = 10_000
+_GREEDY_EFFORT = 8_000
+_SWEEP_EFFORT = 15_000
 _FILL_EFFORT = 100_000
 _MOST_RESTARTS = 24
 _HOPELESS = 1e14
@@ -36,24 +36,32 @@ class Plan(NamedTuple):
     outputs: tuple[int, ...]
     cost: int
 
-    def releases(self) -> list[list[int]]:
+    def releases(self) -> list[Scope]:
         """For each step, the slots that nothing needs after it."""
-        last_use = {slot: number for number, step in enumerate(self.steps) for slot in step[:2]}
-        released: list[list[int]] = [[] for _ in self.steps]
-        for slot in last_use.keys() - set(self.outputs):
-            released[last_use[slot]].append(slot)
-        return released
+        needed = set(self.outputs)
+        released: list[Scope] = []
+        for left, right, _ in reversed(self.steps):
+            if left in needed:
+                released.append(() if right in needed else (right,))
+            else:
+                released.append((left,) if right in needed else (left, right))
+            needed.add(left)
+            needed.add(right)
+        return released[::-1]
 
     def peak_cells(self) -> int:
         """The most cells held at once, besides the inputs themselves."""
-        sizes = [self.space.cells(scope) for scope in self.scopes]
+        sizes = list(map(self.space.size, self.scopes))
         held = peak = 0
         for (left, right, join), released in zip(self.steps, self.releases(), strict=True):
             held += join.size
             # A step may have to copy its operands into the order that it needs.
             peak = max(peak, held + sizes[left] + sizes[right])
-            held -= sum(sizes[slot] for slot in released if slot > self.inputs)
+            held -= sum([sizes[slot] for slot in released if slot > self.inputs])
         return peak
+
+    def order(self) -> list[int]:
+        return [variable for _, _, join in self.steps for variable in join.dropped]
 
     def largest_table(self) -> int:
         return max(map(self.space.cells, self.scopes))
@@ -185,4 +193,4 @@ def _smallest_first(
             while len(queue) > 1:
                 queue.append(merge(queue.popleft(), queue.popleft()))
         bucket = [queue[0] for queue in alike.values()]
-    return sorted(bucket, key=lambda slot: space.cells(scopes[slot]))
+    return sorted(bucket, key=lambda slot: space.size(scopes[slot]))

@@ -83,7 +83,7 @@ def cheapest_slots(plan: Plan) -> dict[int, int]:
     slots: dict[int, int] = {}
     sizes: dict[int, int] = {}
     for slot, scope in enumerate(plan.scopes):
-        size = max(plan.space.cells(scope), _NEGLIGIBLE)
+        size = max(plan.space.size(scope), _NEGLIGIBLE)
         for variable in scope:
             if size <= sizes.get(variable, size):
                 slots[variable], sizes[variable] = slot, size

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from bnkit.engine.reverse import with_marginals
+from bnkit.inference.orders import in_known_order
 from bnkit.inference.problem import Problem, problem_of
 from bnkit.model.network import Network, reachable
 
@@ -21,17 +22,15 @@ class Group(NamedTuple):
 def marginal_problems(network: Network, wanted: Sequence[int], observed: Collection[int]) -> list[Group]:
     """A marginal needs only its variable's ancestors and the evidence's. Unobserved children tie their parents
     together for nothing, so where one plan for everything is dear, several smaller ones may be cheaper."""
-    guess = network.lasting.get("order")
     above = reachable(network.inputs, observed)
     below = reachable(network.inputs, wanted) - above
     ends = [variable for variable in sorted(below) if below.isdisjoint(network.users[variable])]
 
     def planned(some: Sequence[int], uses: float) -> Problem:
         members = reachable(network.inputs, some) | above
-        if not guess:
+        order = in_known_order(network, members.difference(observed))
+        if order is None:
             return problem_of(network, sorted(members), observed, uses=uses)
-        # The order found for the whole network serves any part of it, and is usually hard to beat.
-        order = [variable for variable in guess if variable in members and variable not in observed]
         known = problem_of(network, sorted(members), observed, guess=order, uses=0)
         if known.plan.cost < 3 * TABLE_OVERHEAD * len(members):
             return known

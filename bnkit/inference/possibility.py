@@ -9,6 +9,7 @@ import numpy as np
 from bnkit.engine import numbers
 from bnkit.engine.conditioning import run_in_rounds
 from bnkit.engine.rational import Array
+from bnkit.inference.orders import in_known_order
 from bnkit.inference.problem import Observed, problem_of
 from bnkit.inference.pruning import could_clash
 from bnkit.model.network import Network
@@ -21,7 +22,9 @@ def is_possible(network: Network, evidence: Observed, covered: Collection[int] =
     """Tables in `covered` are taken on trust: the caller multiplies them out itself."""
     if _has_witness(network, evidence, covered):
         return True
-    problem = problem_of(network, could_clash(network, evidence, covered), evidence)
+    doubtful = could_clash(network, evidence, covered)
+    free = {variable for member in doubtful for variable in network.scopes[member]} - evidence.keys()
+    problem = problem_of(network, sorted(doubtful), evidence, guess=in_known_order(network, free))
     weight = run_in_rounds(problem.plan, problem.tables, problem.indices(evidence), (), exact=False)
     return bool(numbers.sign(weight).any())
 

@@ -18,20 +18,26 @@ def requisite(
     Only ancestors of the targets and the evidence can matter, and of those only the ones that the targets
     reach through tables that share an unobserved variable.
     """
-    free = [target for target in targets if target not in observed]
+    free = [target for target in dict.fromkeys(targets) if target not in observed]
     ancestors = reachable(inputs, [*free, *observed])
-    members: list[int] = []
-    seen = set(free)
+    seen, findings = {*free, *observed}, {}
     for variable in free:
-        for member in (variable, *users[variable]):
-            if member in ancestors:
-                ancestors.remove(member)
-                members.append(member)
-                for other in (member, *inputs[member]):
-                    if other not in seen and other not in observed:
+        for other in inputs[variable]:
+            if other not in seen:
+                seen.add(other)
+                free.append(other)
+        for user in users[variable]:
+            if user not in seen:
+                if user in ancestors:
+                    seen.add(user)
+                    free.append(user)
+            elif user in observed and user not in findings:
+                findings[user] = True
+                for other in inputs[user]:
+                    if other not in seen:
                         seen.add(other)
                         free.append(other)
-    return members, free
+    return [*free, *findings], free
 
 
 def could_clash(network: Network, observed: Collection[int], covered: Iterable[int] = ()) -> list[int]:

@@ -20,7 +20,8 @@ from bnkit.engine.reverse import cheapest_slots, with_readings
 from bnkit.engine.table import Table
 from bnkit.errors import TooLarge
 from bnkit.inference.marginal_plans import TABLE_OVERHEAD
-from bnkit.inference.problem import Observed, problem_of
+from bnkit.inference.orders import whole_plan
+from bnkit.inference.problem import Observed
 from bnkit.model.network import Network
 
 # A network that is asked twice will be asked again, so its plan is worth this much more search.
@@ -57,10 +58,9 @@ def standing_marginals(network: Network, evidence: Observed) -> Reading | None:
         if "asked" not in lasting:
             lasting["asked"] = True
             return None
-        whole = problem_of(network, range(len(network.variables)), (), uses=_USES).plan
-        lasting["order"] = [variable for _, _, join in whole.steps for variable in join.dropped]
+        whole = whole_plan(network, _USES)
         cheap = whole.cost < TABLE_OVERHEAD * whole.inputs and not any(one.lossy for one in network.tables)
-        lasting["standing"] = _standing(network, whole, lasting["order"]) if cheap else None
+        lasting["standing"] = _standing(network, whole) if cheap else None
     standing: Standing | None = lasting["standing"]
     if standing is None:
         return None
@@ -89,7 +89,7 @@ def _masked(whole: Table, axis: int, state: int) -> Table:
     return masked
 
 
-def _standing(network: Network, whole: Plan, order: Sequence[int]) -> Standing | None:
+def _standing(network: Network, whole: Plan) -> Standing | None:
     space, pieces = network.space, _pieces(whole)
     scopes: list[Scope] = []
     tables: list[Table] = []
@@ -101,7 +101,7 @@ def _standing(network: Network, whole: Plan, order: Sequence[int]) -> Standing |
         tables.append(table.of_numbers(execute.run(merging, parts).numbers()) if len(parts) > 1 else parts[0])
     if any(one.lossy for one in tables):
         return None
-    plan = eliminate(space, scopes, guess=order, uses=0)
+    plan = eliminate(space, scopes, guess=whole.order(), uses=0)
     cheapest = cheapest_slots(plan)
     readings = [(slot if len(piece) > 1 else cheapest[piece[0]], piece) for slot, piece in enumerate(pieces)]
     plan = with_readings(plan, readings)

@@ -10,6 +10,7 @@ from bnkit.engine import numbers
 from bnkit.engine.conditioning import run_in_rounds
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Rational
+from bnkit.inference.orders import count_planning, in_known_order
 from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import Observed, Problem, problem_of, runs_exactly
 from bnkit.inference.pruning import requisite
@@ -17,14 +18,16 @@ from bnkit.language.evaluate import require_table
 from bnkit.model.network import Network, reachable
 
 
-def requisite_problem(
-    network: Network, targets: Sequence[int], observed: Collection[int], uses: float = 1
-) -> Problem:
+def requisite_problem(network: Network, targets: Sequence[int], observed: Collection[int]) -> Problem:
     """Its result is the unobserved targets' joint weight, up to a factor, if the evidence is possible."""
     members, free = requisite(network.inputs, network.users, targets, observed)
     keep = [target for target in targets if target not in observed]
-    # Farthest first is a perfect order for a tree, and often good enough for a small problem.
-    return problem_of(network, members, observed, keep, guess=free[len(keep) :][::-1], uses=uses)
+    guess = in_known_order(network, free[len(keep) :])
+    if guess is None:
+        count_planning(network, len(members))
+        # Farthest first is a perfect order for a tree, and often good enough for a small problem.
+        guess = free[len(keep) :][::-1]
+    return problem_of(network, sorted(members), observed, keep, guess=guess)
 
 
 def weights(network: Network, evidence: Observed, targets: Sequence[int], exact: bool | None) -> Numbers:
