@@ -96,7 +96,7 @@ def time_bnkit(
         if work == "marginals":
             return [one.probabilities for one in bnkit.marginals(net, evidence).values()]
         if work == "mpe":
-            return bnkit.query(net, "MPE()", evidence, exact=False).rows[0].number.value
+            return bnkit.query(net, "MPE()", evidence).rows[0].number.value
         return bnkit.posterior(net, target, evidence).probabilities
 
     timed(ask, named(net, warm))

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from inspect import unwrap
 from math import prod
 from string import ascii_letters
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -245,6 +245,11 @@ def aligned(array: Array, scope: Sequence[int], wanted: Sequence[int]) -> Array:
     """The array with its axes in the order `wanted`, and an axis of length 1 for each variable it lacks."""
     if scope == wanted:
         return array
+    order, index = _alignment(tuple(scope), tuple(wanted))
+    return array.transpose(order)[index]
+
+
+@lru_cache(_REMEMBERED_JOINS)
+def _alignment(scope: Scope, wanted: Scope) -> tuple[list[int], tuple[Any, ...]]:
     order = [scope.index(variable) for variable in wanted if variable in scope]
-    index = [slice(None) if variable in scope else None for variable in wanted]
-    return array.transpose(order)[(*index, ...)]
+    return order, (*[slice(None) if variable in scope else None for variable in wanted], ...)

@@ -78,12 +78,12 @@ def eliminate(
 ) -> Plan:
     """Plan the product of the tables, with every variable but `keep` summed out, or else maximised last.
 
-    `guess` is an order of the summed variables that came for free. Better orders are sought for as long as
+    `guess` is an order that came for free, with any maximised variables last. Better orders are sought for as long as
     the search costs less than running the best plan so far `uses` times; with 0 uses, any guess will do.
     """
     effort = (len(scopes) + 2) / uses if uses else math.inf
     if guess is not None:
-        guessed = schedule(space, scopes, guess, keep, (), _GREEDY_EFFORT * effort)
+        guessed = schedule(space, scopes, guess, keep, maximise, _GREEDY_EFFORT * effort)
         if guessed:
             return guessed
     orders = orders_for(space, scopes, keep, maximise)
@@ -153,7 +153,7 @@ def schedule(
                     dropped += (variable,)
         join = join_of(scope, other, dropped)
         steps.append(
-            (left, right, join._replace(maximise=True) if held_back and number >= first_maximised else join)
+            (left, right, Join(*join[:-1], True) if held_back and number >= first_maximised else join)
         )
         scopes.append(join.scope)
         cost += join.cost

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -75,13 +75,13 @@ def _options(step: Step, slots: dict[int, Array], assignment: dict[int, int]) ->
     """The log weight of each combination of the step's dropped variables, given its other variables."""
     left, right, join = step
     dropped = join.dropped
-    total: Any = 0.0
+    parts = []
     for slot, scope in ((left, join.left), (right, join.right)):
         part = slots[slot][tuple([_OPEN if one in dropped else assignment[one] for one in scope])]
         if len(dropped) > 1:
             part = aligned(np.asarray(part), tuple([one for one in scope if one in dropped]), dropped)
-        total = total + part
-    weights: Array = total.ravel()
+        parts.append(part)
+    weights: Array = (parts[0] + parts[1]).ravel()
     return weights
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from decimal import Decimal
 from functools import cached_property, partial
@@ -50,12 +51,12 @@ class Table:
         return (top // shared).astype(object).reshape(self.shape), int((bottom // shared)[0])
 
     @cached_property
-    def has_short_fractions(self) -> bool:
-        """Whether `fractions` is quick to make: many different denominators have a vast common multiple."""
+    def denominator_bits(self) -> float:
+        """The length of the denominator in `fractions`; infinite if many different ones would make it vast."""
         assert isinstance(self.numbers, Rational)
         bottom = self.numbers.bottom
-        digits = rational.bits(bottom) * (len(np.unique(bottom)) if bottom.size > 1 else 1)
-        return digits < 64 or digits * self.floats.size < 2**27
+        most = rational.bits(bottom) * (len(np.unique(bottom)) if bottom.size > 1 else 1)
+        return math.log2(self.fractions[1]) if most < 64 or most * self.floats.size < 2**27 else math.inf
 
     @cached_property
     def logs(self) -> Array:
@@ -91,7 +92,7 @@ class Choices(Table):
 
     def __init__(self, choices: Array, count: int) -> None:
         self.choices, self.shape = choices, (*choices.shape, count)
-        self.has_zero, self.least, self.has_short_fractions = count > 1, 1.0, True
+        self.has_zero, self.least, self.denominator_bits = count > 1, 1.0, 0.0
 
     def spelt(self, kind: type) -> Array:
         cells: Array = np.zeros((self.choices.size, self.shape[-1]), kind)

@@ -14,6 +14,7 @@ from bnkit.engine.ranking import Ranked, ranked, tie_width
 from bnkit.engine.rational import Rational
 from bnkit.errors import BeyondPgmpy, InvalidQuery
 from bnkit.inference.joint import joint
+from bnkit.inference.orders import in_known_order, known_order
 from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import Observed, problem_of, runs_exactly
 from bnkit.inference.pruning import require_decided, requisite
@@ -23,6 +24,7 @@ from bnkit.inference.weights import solve
 from bnkit.model.network import Network, reachable
 
 _TIES_LISTED = 20
+_SHORT_BITS = 120
 _MOST_ROWS = 100_000
 _PGMPY_CELLS = 2**20
 
@@ -56,19 +58,22 @@ def most_probable(
 
 def _search(situation: Situation, free: Sequence[int], top: int) -> tuple[Ranked, Numbers]:
     network, evidence = situation.network, situation.evidence
-    members, _ = requisite(network.inputs, network.users, free, evidence)
+    members, unobserved = requisite(network.inputs, network.users, free, evidence)
     if not is_possible(network, evidence, set(members)):
         raise clash(situation.base, situation.findings)
-    problem = problem_of(
-        network, members, evidence, maximise=_maximised(network, members, free, evidence), uses=4
-    )
+    members.sort()
+    maximised = _maximised(network, members, free, evidence)
+    guess = known_order(network, unobserved) if len(maximised) == len(unobserved) else None
+    problem = problem_of(network, members, evidence, maximise=maximised, guess=guess, uses=4)
     found = ranked(problem.plan, problem.tables, problem.indices(evidence), top, top + _TIES_LISTED)
     if not found.assignments:
         raise clash(situation.base, situation.findings)
     # What is no ancestor of the evidence sums to 1.
     needed = reachable(network.inputs, evidence)
-    below = problem_of(network, [member for member in members if member in needed], evidence)
-    if not runs_exactly(network, problem, situation.exact):
+    guess = in_known_order(network, needed.intersection(unobserved))
+    below = problem_of(network, [member for member in members if member in needed], evidence, guess=guess)
+    # The probability of many states is a product of many numbers, which is short only if they all are.
+    if not runs_exactly(network, problem, situation.exact, _SHORT_BITS * (1 if len(free) > 8 else 16)):
         total = numbers.logs(solve(network, below, evidence, (), False))
         return found, wide.of_logs(np.minimum([weight for weight, _ in found.assignments] - total, 0.0))
     fixed = problem_of(network, members, {*evidence, *free})
@@ -83,7 +88,7 @@ def _maximised(network: Network, members: Sequence[int], free: Sequence[int], ev
     """The targets, and the hidden variables that they determine: for those a sum and a maximum are the same."""
     chosen = set(free)
     # A hidden variable is numbered after the hidden variables that it depends on.
-    for member in sorted(members):
+    for member in members:
         variable = network.variables[member]
         determined = variable.hidden and isinstance(variable.table, table.Choices) and member not in evidence
         if determined and all(one in chosen or one in evidence for one in variable.inputs):

@@ -5,7 +5,7 @@ It serves any part of the network with no search, and makes the same joins come 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -26,9 +26,11 @@ def in_known_order(network: Network, variables: Iterable[int]) -> list[int] | No
     return ranks and sorted(variables, key=ranks.__getitem__)
 
 
-def count_planning(network: Network, tables: int) -> None:
-    """Find the order once so many tables have been planned without it that it is likely to pay."""
-    before = network.lasting.get("planned", 0)
-    network.lasting["planned"] = before + tables
-    if before and 10 * (before + tables) >= len(network.variables):
-        whole_plan(network, uses=0.3)
+def known_order(network: Network, variables: Collection[int]) -> list[int] | None:
+    """As `in_known_order`, but the order is found once so much has been planned without it that it should pay."""
+    if "ranks" not in network.lasting:
+        before = network.lasting.get("planned", 0)
+        network.lasting["planned"] = before + len(variables)
+        if before and 10 * (before + len(variables)) >= len(network.variables):
+            whole_plan(network, uses=0.3)
+    return in_known_order(network, variables)

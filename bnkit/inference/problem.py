@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
+from bnkit import limits
 from bnkit.engine import execute
 from bnkit.engine.arithmetic import Index
 from bnkit.engine.join import Scope
 from bnkit.engine.plan import Plan, eliminate
 from bnkit.engine.table import Table
-from bnkit.errors import InvalidQuery, TooLarge
+from bnkit.errors import InvalidQuery
 from bnkit.model.network import Network
 
 Observed = Mapping[int, int]
 _OPEN = repeat(slice(None))
-# A fraction is sought unasked only if that takes a few tenths of a second at the very most.
-_CHEAP_TABLES = 300
+# A fraction is sought unasked only if it may be short, and takes a few tenths of a second at the very most.
+_CHEAP_BITS = 2_000
+_TRIVIAL = 50_000
 _CHEAP_CELLS = 5_000_000
 _CHEAP_WORK = 1_500_000_000
 
@@ -70,26 +73,26 @@ def problem_of(
     return Problem(members, tables, axes, plan)
 
 
-def runs_exactly(network: Network, problem: Problem, exact: bool | None) -> bool:
+def runs_exactly(
+    network: Network, problem: Problem, exact: bool | None, most_bits: int = _CHEAP_BITS
+) -> bool:
     """Whether to run in fractions: always if `exact`, never if it is False, and if it is None where that is cheap."""
-    if exact is False:
-        return False
     if exact:
         require_rational(network, zip(problem.members, problem.tables, strict=False))
-    if exact or not all(table.exact for table in problem.tables):
         return all(table.exact for table in problem.tables)
-    distinct = {
-        id(table): network.space.cells(axes) for table, axes in zip(problem.tables, problem.axes, strict=True)
-    }
-    if len(distinct) > _CHEAP_TABLES or max(problem.plan.cost, sum(distinct.values())) > _CHEAP_CELLS:
+    plan, bits, cells = problem.plan, 0.0, 0
+    if exact is False or plan.cost > _CHEAP_CELLS:
         return False
-    try:
-        if not all(table.has_short_fractions for table in problem.tables):
+    for table, axes in zip(problem.tables, problem.axes, strict=True):
+        cells += plan.space.size(axes)
+        bits += table.denominator_bits if table.exact and cells <= _CHEAP_CELLS else math.inf
+        if bits > most_bits:
             return False
-        execute.require_room(problem.plan, problem.tables)
-    except TooLarge:
-        return False
-    return execute.needs(problem.plan, problem.tables).work <= _CHEAP_WORK
+    allowed = limits.current()
+    if plan.cost < _TRIVIAL and allowed.memory is None and allowed.work >= _CHEAP_WORK:
+        return True
+    work, memory = execute.needs(plan, problem.tables)
+    return work <= min(_CHEAP_WORK, allowed.work) and memory <= limits.memory_allowed(memory)
 
 
 def require_rational(network: Network, tables: Iterable[tuple[int, Table]]) -> None:

@@ -10,7 +10,7 @@ from bnkit.engine import numbers
 from bnkit.engine.conditioning import run_in_rounds
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Rational
-from bnkit.inference.orders import count_planning, in_known_order
+from bnkit.inference.orders import known_order
 from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import Observed, Problem, problem_of, runs_exactly
 from bnkit.inference.pruning import requisite
@@ -22,11 +22,9 @@ def requisite_problem(network: Network, targets: Sequence[int], observed: Collec
     """Its result is the unobserved targets' joint weight, up to a factor, if the evidence is possible."""
     members, free = requisite(network.inputs, network.users, targets, observed)
     keep = [target for target in targets if target not in observed]
-    guess = in_known_order(network, free[len(keep) :])
-    if guess is None:
-        count_planning(network, len(members))
-        # Farthest first is a perfect order for a tree, and often good enough for a small problem.
-        guess = free[len(keep) :][::-1]
+    # Farthest first is a perfect order for a tree, and often good enough for a small problem.
+    summed = free[len(keep) :]
+    guess = known_order(network, summed) or summed[::-1]
     return problem_of(network, sorted(members), observed, keep, guess=guess)
 
 
