@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from importlib import import_module
 
@@ -98,4 +99,6 @@ def cli() -> None:
 
 def main() -> None:
     output.prepare_streams()
+    # Being told to stop is an interruption too, so a half-written output is cleared away.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     cli(prog_name="bnkit")
