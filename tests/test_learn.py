@@ -246,3 +246,9 @@ def test_what_cannot_be_learned(run, write, tmp_path, cases, options, message):
 def test_a_repeat_of_unlike_variables_cannot_share_a_table(load):
     with pytest.raises(bnkit.InvalidNetwork, match="cannot share"):
         learned(load("variables:\n  die(i in 2..3): {states: 1..i, table: uniform}"), {"die(2)": [1]})
+
+
+def test_a_long_table_is_written_short(load):
+    network = load("variables: {n: {states: 1..5000, table: uniform}, hit: {given: [n], table: 1/2}}")
+    result, _ = learned(network, {"n": [*range(1, 5001), 7], "hit": ["no"] * 5000 + ["yes"]})
+    assert result.scenario.definitions[1].rule.rows == (("7", "1/2"), ("otherwise", "1/3"))

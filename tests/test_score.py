@@ -279,3 +279,9 @@ def test_a_large_network_gives_each_row_what_it_gives_that_row_alone(name):
     for at in range(0, 1500, 100):
         alone = bnkit.marginals(network, findings_of(rows[at]), variables=[target])
         assert result[at] == pytest.approx([*alone[target].probabilities, alone.log_evidence], 1e-9, 0)
+
+
+def test_a_point_that_could_mark_thousands_is_not_guessed(load):
+    network = load("variables: {dose: {states: [1, 2, 1000], table: uniform}}")
+    errors = scored(network, {"dose": ["1.000", "2.000", "1.0"]})["error"]
+    assert errors == ["dose: the point in '1.000' could mark decimals or thousands", None, None]

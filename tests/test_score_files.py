@@ -148,7 +148,8 @@ def test_progress_rises_to_the_end(tmp_path, monkeypatch):
     shares = []
     with bnkit.limited(progress=shares.append):
         score_file(bnkit.load("taxi"), tmp_path / "cases.csv.gz", tmp_path / "out.csv", "taxi")
-    assert shares == pytest.approx([1 / 3, 2 / 3, 1])
+    assert shares == sorted(shares)
+    assert sorted(set(shares)) == pytest.approx([1 / 3, 2 / 3, 1])
     assert greens(tmp_path / "out.csv") == pytest.approx(GREEN)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from bnkit.model.states import States
 UNKNOWN = -2
 # Looking a number up in a range takes a pass over the range, so past this many it is spelt out once.
 _FEW_LOOKUPS = 20
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{2}0")
 
 
 class Matching(NamedTuple):
@@ -114,6 +116,8 @@ class StateReader:
         return np.array(found, np.min_scalar_type(-len(self.variable.states) - 2)).take(column.places)
 
     def complaint(self, text: str) -> str:
+        if _ambiguous(bare := text.strip(), self.variable.states):
+            return f"{self.variable.name}: the point in '{bare}' could mark decimals or thousands"
         return f"{self.variable.name} has no state '{text[:100]}'"
 
     def _position(self, text: str, many: bool) -> int:
@@ -124,6 +128,8 @@ class StateReader:
                 return EMPTY
             if not bare:
                 return states.positions.get(text, EMPTY) if text else EMPTY
+            if _ambiguous(bare, states):
+                return UNKNOWN
             if many and states.computed and isinstance(states.values, Rational):
                 number = literal(unguarded(bare))
                 return self._spelt.get(number_text(number.value), UNKNOWN) if number else UNKNOWN
@@ -137,6 +143,13 @@ class StateReader:
     @cached_property
     def _spelt(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.variable.states)}
+
+
+def _ambiguous(text: str, states: States) -> bool:
+    """Whether a number such as 1.000 is spelt as no state is, and could stand for two."""
+    if not _THOUSANDS.fullmatch(text) or text in states.positions:
+        return False
+    return states.find(text) is not None and states.find(text.replace(".", "")) is not None
 
 
 def markers(missing: object) -> States:

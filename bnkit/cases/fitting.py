@@ -68,7 +68,9 @@ def fit(
             raise impossible(logs == -np.inf)
         likelihood = float(logs @ repeats)
         history.append(likelihood + (prior and prior * float(sum(np.log(own).sum() for own in rows))))
-        if change <= method.tolerance or len(history) > method.iterations:
+        finished = change <= method.tolerance or len(history) > method.iterations
+        _report(1.0 if finished else _share_done(len(history), change, method))
+        if finished:
             return Fit(latest, likelihood, tuple(history), bool(change <= method.tolerance))
         change = 0.0
         for at in open_ones:
@@ -76,9 +78,17 @@ def fit(
             latest[at] = np.where(total > _NOTHING, total, 0.0)
             before, rows[at] = rows[at], rows_of(latest[at], prior)
             change = max(change, np.abs(rows[at] - before).max())
-        if progress := limits.current().progress:
-            nearness = np.log(change) / np.log(method.tolerance) if 0 < method.tolerance < change else 0
-            progress(min(max(len(history) / method.iterations, nearness), 0.99))
+
+
+def _share_done(iterations: int, change: float, method: Method) -> float:
+    """Changes shrink by about the same factor in each iteration, so their logarithm shows how near the end is."""
+    nearness = np.log(change) / np.log(method.tolerance) if 0 < method.tolerance < change < 1 else 0
+    return min(max(iterations / method.iterations, nearness), 0.99)
+
+
+def _report(share: float) -> None:
+    if progress := limits.current().progress:
+        progress(share)
 
 
 def _plain_counts(

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 
 from bnkit.cases.fitting import rows_of
 from bnkit.engine.rational import Array
-from bnkit.errors import InvalidNetwork
+from bnkit.errors import InvalidNetwork, listing
 from bnkit.language.declarations import instances_of, literal_name
 from bnkit.language.formulas import resolve_given
 from bnkit.language.keys import split_key
@@ -24,6 +24,7 @@ from bnkit.model.states import YES_NO, States
 from bnkit.model.text import folded, locate
 
 _NAMED_CELLS = 6
+_LONG_TABLE = 1000
 
 
 def all_given(network: Network, families: Sequence[Sequence[int]]) -> list[tuple[str, ...]]:
@@ -110,15 +111,25 @@ def _definition(
     if not parents:
         return definition._replace(rule=OneRow(_row(lines[0], prior, states)))
     parent_states = [network.variables[one].states for one in parents]
-    seen = np.asarray(lines.any(-1))
-    if (~seen).sum() < 2 or not seen.any() or parent_states[0].find("otherwise") is not None:
-        seen[:] = True
+    usual = _usual(lines)
+    listed = np.asarray((lines != usual).any(-1))
+    if (~listed).sum() < 2 or parent_states[0].find("otherwise") is not None:
+        listed[:] = True
     rows = [
         (_key(key, parent_states), _row(line, prior, states))
-        for key, line, shown in zip(product(*parent_states), lines, seen, strict=True)
-        if shown
+        for key, line in zip(compress(product(*parent_states), listed), lines[listed], strict=True)
     ]
-    return definition._replace(rule=KeyedRows((*rows, *[("otherwise", "uniform")] * (not seen.all()))))
+    if not listed.all():
+        rows.append(("otherwise", _row(usual, prior, states) if usual.any() else "uniform"))
+    return definition._replace(rule=KeyedRows(tuple(rows)))
+
+
+def _usual(lines: Array) -> Array:
+    """The counts that `otherwise` stands for: none at all, or in a long table the commonest."""
+    if len(lines) <= _LONG_TABLE:
+        return np.zeros(lines.shape[1], lines.dtype)
+    kinds, repeats = np.unique(lines, axis=0, return_counts=True)
+    return np.asarray(kinds[repeats.argmax()])
 
 
 def _key(key: tuple[str, ...], states: Sequence[States]) -> Key:
@@ -151,24 +162,18 @@ def _with_definitions(network: Network, learned: Mapping[int, Definition]) -> tu
         (one.name, one.states, one.given, None if id(old) in learned else one.rule)
         for old, one in zip(scenario.definitions, definitions, strict=True)
     ]
-    used = _mentioned(
-        parameters,
-        [formulas, scenario.events, [(one.ask, one.given, [*one.set.values()]) for one in scenario.queries]],
-    )
+    queries = tuple(one._replace(expect=None, note="") for one in scenario.queries if not one.set)
+    used = _mentioned(parameters, [formulas, scenario.events, queries])
     if unused := [name for name in parameters if name not in used]:
-        notes.append(f"parameters that nothing uses any more were left out: {', '.join(unused)}")
-    if any(query.expect is not None for query in scenario.queries):
-        notes.append("the stored questions no longer say what they expect")
-    gone = set(map(folded, unused))
-    queries = [
-        one._replace(expect=None, note="")
-        for one in scenario.queries
-        if gone.isdisjoint(map(folded, one.set))
-    ]
+        notes.append(f"parameters that nothing uses any more were left out: {listing(unused)}")
+    if queries != scenario.queries:
+        notes.append("stored questions have lost their expect and note, and any with set were left out")
     kept = {name: value for name, value in parameters.items() if name in used}
-    return replace(
-        scenario, definitions=definitions, parameters=kept, queries=tuple(queries), notes=()
-    ), notes
+    description = (
+        scenario.description and f"{scenario.description.rstrip()} (Tables have since been learned.)"
+    )
+    changed = replace(scenario, definitions=definitions, parameters=kept, queries=queries)
+    return replace(changed, description=description, notes=()), notes
 
 
 def _mentioned(parameters: Mapping[str, str], parts: object) -> set[str]:

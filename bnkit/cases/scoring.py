@@ -96,6 +96,7 @@ class Scorer(NamedTuple):
             for batch, progress in source.batches(len(self.added)):
                 result, own = self.scored(batch, progress)
                 tally = tally.then(own)
+                progress(1.0)
                 yield result
 
         write_batches(out, batches())
