@@ -75,7 +75,9 @@ def refusal(command, name, option):
         return "decision act"
     if name == "one variable" and command == "suggest" and option in ("given", "evidence"):
         return "already known"
-    return {("sensitivity", "engine"): "reverse pass", ("suggest", "exact"): "logarithm"}.get((command, option))
+    return {("sensitivity", "engine"): "reverse pass", ("suggest", "exact"): "logarithm"}.get(
+        (command, option)
+    )
 
 
 def test_the_grid_has_every_command_that_reads_a_scenario_and_ends():

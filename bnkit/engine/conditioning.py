@@ -8,7 +8,7 @@ from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
 from bnkit import limits
-from bnkit.engine import execute, numbers
+from bnkit.engine import execute, numbers, parts
 from bnkit.engine.arithmetic import Index
 from bnkit.engine.execute import Needs
 from bnkit.engine.numbers import Numbers
@@ -95,15 +95,9 @@ def _most_burdensome(plan: Plan, keep: Sequence[int]) -> int | None:
 
 
 def _without(plan: Plan, fixed: Sequence[int]) -> Plan:
-    def others(scope: Sequence[int]) -> tuple[int, ...]:
-        return tuple(one for one in scope if one not in fixed)
-
-    scopes, steps = [others(scope) for scope in plan.scopes[: plan.inputs + 1]], []
-    for left, right, join in plan.steps:
-        narrow = plan.space.join(scopes[left], scopes[right], others(join.dropped))
-        steps.append((left, right, narrow))
-        scopes.append(narrow.scope)
-    return plan._replace(scopes=scopes, steps=steps, cost=sum(join.cost for _, _, join in steps))
+    scopes = [tuple([one for one in scope if one not in fixed]) for scope in plan.scopes[: plan.inputs]]
+    made = range(plan.inputs + 1, len(plan.scopes))
+    return parts.part(plan, plan.space, dict(enumerate(scopes)), made, plan.outputs, fixed)
 
 
 def _narrowed(index: Index, scope: Sequence[int], chosen: dict[int, int]) -> Index:

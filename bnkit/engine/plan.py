@@ -91,7 +91,7 @@ def eliminate(
     assert best
     # The second order is a sweep, which is cheap to find; the others are restarts of min-fill.
     far_worse = 0
-    for restarts in range(_MOST_RESTARTS):
+    for restarts in range(math.ceil(_MOST_RESTARTS * min(uses, 1))):
         spent = effort * (_FILL_EFFORT * restarts or _SWEEP_EFFORT)
         if best.cost < spent or far_worse > 2 or (best.cost > _HOPELESS and restarts > 1):
             break

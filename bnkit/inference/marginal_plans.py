@@ -49,7 +49,7 @@ def marginal_problems(network: Network, wanted: Sequence[int], observed: Collect
         return min([whole], parts, key=lambda problems: sum(map(price, problems)))
 
     groups, left = [], dict.fromkeys(wanted)
-    for problem in sorted(split(ends, planned(ends, 0.3)), key=price):
+    for problem in sorted(split(ends, planned(ends, 0.1)), key=price):
         if problem.plan.cost > 10 * TABLE_OVERHEAD * len(problem.members):
             problem = min(problem, planned(problem.members, 3), key=price)
         own = [member for member in problem.members if left.pop(member, False) is None]
