@@ -8,8 +8,10 @@ from .analysis.suggest import Suggestion as Suggestion
 from .analysis.suggest import suggest as suggest
 from .analysis.sweep import Sweep as Sweep
 from .analysis.sweep import sweep as sweep
+from .cases.learn import Learned as Learned
 from .cases.learn import learn as learn
 from .cases.sample import sample as sample
+from .cases.score import Scored as Scored
 from .cases.score import score as score
 from .errors import Error as Error
 from .errors import ImpossibleEvidence as ImpossibleEvidence

@@ -16,7 +16,8 @@ from bnkit.engine import execute, numbers, table
 from bnkit.engine.arithmetic import DOUBLES, SCALED
 from bnkit.engine.execute import Outcome
 from bnkit.engine.join import Scope, Space, aligned
-from bnkit.engine.plan import Plan, Step
+from bnkit.engine.parts import part
+from bnkit.engine.plan import Plan
 from bnkit.engine.rational import Array
 from bnkit.engine.table import SAFE, Table
 
@@ -40,7 +41,7 @@ def outcomes(
         stages, space, tables, [one for one in border if one not in apart], exact
     ):
         inputs[slot] = _keyed(space, whole, axes, keys[slot] or (), cases.columns)
-    chunked = _part(plan, space, {slot: one.scope for slot, one in inputs.items()}, late, plan.outputs)
+    chunked = part(plan, space, {slot: one.scope for slot, one in inputs.items()}, late, plan.outputs)
     for start in range(0, count, chunk):
         rows = np.minimum(np.arange(start, start + chunk), count - 1)
         yield rows[: count - start], _quiet_run(chunked, [one.picked(rows) for one in inputs.values()], exact)
@@ -111,10 +112,10 @@ def _made_early(
     yield from ((slot, tables[slot], stages.axes[slot]) for slot in wanted if slot < plan.inputs)
     results = [slot for slot in wanted if slot > plan.inputs]
     made = [slot for slot in needed_for(plan, results) if slot > plan.inputs]
-    part = _part(plan, space, dict(enumerate(stages.axes)), made, results)
-    outcome = _quiet_run(part, tables, exact)
+    piece = part(plan, space, dict(enumerate(stages.axes)), made, results)
+    outcome = _quiet_run(piece, tables, exact)
     for output, slot in enumerate(results):
-        scope = part.scopes[part.outputs[output]]
+        scope = piece.scopes[piece.outputs[output]]
         yield slot, _as_table([outcome], output, scope, [space.sizes[one] for one in scope]), scope
 
 
@@ -123,8 +124,8 @@ def _made_apart(stages: Stages, tables: Sequence[Table], slot: int, cases: Cases
     plan, case = stages.plan, len(stages.plan.space.sizes) - 1
     needed = needed_for(plan, [slot])
     inputs, made = [one for one in needed if one < plan.inputs], [one for one in needed if one > plan.inputs]
-    part = _part(plan, plan.space, {one: plan.scopes[one] for one in inputs}, made, [slot])
-    own = staged(part, [stages.axes[one] for one in inputs], cases.size)
+    piece = part(plan, plan.space, {one: plan.scopes[one] for one in inputs}, made, [slot])
+    own = staged(piece, [stages.axes[one] for one in inputs], cases.size)
     chunks = [outcome for _, outcome in outcomes(own, [tables[one] for one in inputs], cases)]
     free = [one for one in plan.scopes[slot] if one != case]
     whole = _as_table(chunks, 0, (case, *free), [-1, *(plan.space.sizes[one] for one in free)])
@@ -144,19 +145,3 @@ def _quiet_run(plan: Plan, tables: Sequence[Table], exact: bool) -> Outcome:
     """Progress is counted in cases, not within one chunk."""
     with limits.limited(progress=lambda _: None):
         return execute.run(plan, tables, exact=exact)
-
-
-def _part(
-    plan: Plan, space: Space, inputs: Mapping[int, Scope], made: Sequence[int], outputs: Sequence[int]
-) -> Plan:
-    """The steps that make some slots, planned afresh for inputs with these scopes."""
-    number = {slot: position for position, slot in enumerate([*inputs, plan.inputs, *made])}
-    scopes: list[Scope] = [*inputs.values(), ()]
-    steps: list[Step] = []
-    for slot in made:
-        left, right, join = plan.steps[slot - plan.inputs - 1]
-        join = space.join(scopes[number[left]], scopes[number[right]], join.dropped)
-        steps.append((number[left], number[right], join))
-        scopes.append(join.scope)
-    cost = sum(join.cost for _, _, join in steps)
-    return Plan(space, len(inputs), scopes, steps, tuple(number[slot] for slot in outputs), cost)

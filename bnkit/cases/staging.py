@@ -14,6 +14,7 @@ from typing import NamedTuple
 from bnkit import limits
 from bnkit.cases.findings import Cases, distinct
 from bnkit.engine.join import Scope
+from bnkit.engine.parts import operands
 from bnkit.engine.plan import Plan
 from bnkit.engine.rational import Array
 
@@ -67,10 +68,6 @@ def staged(plan: Plan, axes: Sequence[Scope], count: int) -> Stages:
             work = work // (2 if len(varying) == 2 else 8) + cells[slot] + sum(varying)
         costs.append(work * times + _STEP_OVERHEAD)
     return Stages(plan, axes, keys, cells, costs)
-
-
-def operands(plan: Plan, slot: int) -> tuple[int, ...]:
-    return plan.steps[slot - plan.inputs - 1][:2] if slot > plan.inputs else ()
 
 
 def needed_for(plan: Plan, slots: Iterable[int], ready: Collection[int] = ()) -> list[int]:

@@ -246,7 +246,8 @@ def aligned(array: Array, scope: Sequence[int], wanted: Sequence[int]) -> Array:
     if scope == wanted:
         return array
     order, index = _alignment(tuple(scope), tuple(wanted))
-    return array.transpose(order)[index]
+    moved: Array = array.transpose(order)[index]
+    return moved
 
 
 @lru_cache(_REMEMBERED_JOINS)
