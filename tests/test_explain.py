@@ -199,3 +199,13 @@ def test_the_tree_holds_the_counts_and_keeps_names_as_text(run, write, tmp_path)
     assert run("explain", path, "P(h | e)", "-o", tmp_path / "tree.svg").status == 0
     texts = [one.text for one in ElementTree.parse(tmp_path / "tree.svg").findall(".//{*}text")]
     assert {"100", "10", "90", "8", "2", "18", "72", r'h = "<b>&\N"'} <= set(texts)
+
+
+def test_a_variable_is_never_explained_by_cases_of_itself(load):
+    network = load("variables:\n  part(i in 1..6): {table: 1/2}\n  top: {value: any(part(1..6))}")
+    cases = bnkit.explain(network, "P(top)").causes
+    assert [(one.label, one.chance.exact) for one in cases] == [
+        ("part(1) = yes", 1),
+        ("part(1) = no", F(31, 32)),
+    ]
+    assert not bnkit.explain(network, "P(part(1))").causes

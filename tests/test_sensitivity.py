@@ -307,3 +307,29 @@ def test_the_tornado_keeps_names_as_text(run, write, tmp_path):
     assert run("sensitivity", path, "P(a)", "-o", tmp_path / "chart.svg").status == 0
     texts = "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
     assert all(text in texts for text in ('P("$x^$ <b>" = a) = 0.3', "0.27", "0.33", "flips at 0.5"))
+
+
+def test_a_certain_cell_is_moved_with_the_later_decision_made_afresh(load):
+    # A false alarm after skipping the test tells nothing, so a good policy ignores it and loses nothing.
+    network = load(
+        """
+variables:
+  oil: {table: 0.5}
+  result:
+    states: [good, bad, none]
+    given: [test, oil]
+    table: {"run, yes": [0.9, 0.1, 0], "run, no": [0.1, 0.9, 0], "skip, any": [0, 0, 1]}
+decisions:
+  test: {options: [run, skip]}
+  drill: {options: [yes, no], knows: [result]}
+utilities:
+  gain: {value: (100 if oil else -300) * (drill = yes) - (test = run)}
+"""
+    )
+    inputs = bnkit.sensitivity(network, "best(test)").inputs
+    names = [one.name for one in inputs]
+    assert len(names) == len(set(names)) == 10
+    for state in ("good", "bad", "none"):
+        assert float(inputs[f"P(result = {state} | test = skip, oil = any)"].derivative) == 0
+    # Some of the oil now gives a result that nothing else does: it is drilled, even where "bad" would not be.
+    assert inputs["P(result = none | test = run, oil = yes)"].derivative.exact == F(1, 2) * F(1, 10) * 100

@@ -116,3 +116,38 @@ def test_the_plot_marks_the_crossing_and_keeps_names_as_text(run, write, tmp_pat
     assert run("sweep", path, "best(bet)", "p=0.001..1", "--log", "-o", tmp_path / "plot.svg").status == 0
     texts = {one.text for one in ElementTree.parse(tmp_path / "plot.svg").findall(".//{*}text")}
     assert {"crosses at 0.25", "_go", "$^$", "0.01"} <= texts
+
+
+@pytest.mark.parametrize(
+    ("parameter", "values"),
+    [("rate", ["0.1", "0.3"]), ("late", ["0.2", "0.9"]), ("k", [1, 2]), ("scale", [1, 2]), ("cut", [0, 1])],
+)
+def test_a_parameter_reaches_every_table_that_follows_from_it(write, parameter, values):
+    path = write(
+        """
+parameters: {rate: 0.2, twice: 2 * rate, late: 0.5, k: 1, scale: 1, cut: 0}
+variables:
+  part(i in 1..2): {table: late if i = 1 else twice}
+  watched: {given: [part(k)], table: {yes: 0.9, no: 0.2}}
+  spare: {table: k / 4 + scale / 8 + cut / 16 + late / 32}
+  cost: {value: scale * count(part(1..2))}
+  dear: {table: cost / 5}
+  alarm: {table: 0.7 if many else 0.1}
+events: {many: count(part(1..2)) > cut}
+""",
+    )
+    question = "P(watched, spare, dear, alarm)"
+    swept = bnkit.sweep(bnkit.load(path), question, {parameter: values}, exact=True)
+    afresh = [bnkit.query(bnkit.load(path, {parameter: one}), question, exact=True).exact for one in values]
+    assert [one.exact for point in swept.points for one in point.values.values()] == afresh
+
+
+def test_a_cell_is_swept_by_the_name_that_sensitivity_gives_it(run, write):
+    path = write("variables:\n  ill: {table: 0.1}\n  sign: {noisy_or: {ill: 0.8, leak: 0.2}}")
+    document = run("sweep", path, "P(ill | sign)", "P(ill = yes)=0,0.5,1", "--json").json
+    assert [one["exact"] for one in document["points"]] == ["0", "21/26", "1"]
+    assert [one["exact"] for one in document["crossings"]] == ["5/26"]
+    document = run("sweep", path, "P(sign | ill)", "strength of ill on sign=0,0.5", "--json").json
+    assert [one["exact"] for one in document["points"]] == ["1/5", "3/5"]
+    assert "must be from 0 to 1" in run("sweep", path, "P(sign)", "P(ill = yes)=0..2").err
+    assert "P(ill = yes)" in run("sweep", path, "P(sign)", "P(ill)=0..1").err

@@ -245,11 +245,12 @@ def _crowd(matching: Sequence[Fraction], exact: Sequence[Fraction] | None) -> in
 
 
 def causes_of(situation: Situation, condition: Expression) -> tuple[Cause, ...]:
-    """The condition's probability, case by case over its variables' parents or else over one of its variables."""
+    """The condition's probability, case by case over its variables' parents, or else over just one variable."""
     variables, own = situation.network.variables, variables_in(condition)
     parents = dict.fromkeys(parent for one in own for parent in variables[one].parents)
     free = [one for one in parents if one not in own and one not in situation.evidence]
-    choices = [free, list(own[:1])]
+    # Cases of the very variable that is asked about would only repeat the answer.
+    choices = [free, free[:1] if isinstance(condition, InState) else list(own[:1])]
     small = (one for one in choices if one and situation.network.space.cells(one) <= MOST_HYPOTHESES)
     cases = next((one for one in small if not any(variables[at].decision for at in one)), None)
     if cases is None:

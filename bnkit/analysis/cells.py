@@ -16,6 +16,7 @@ from bnkit.engine import numbers, table, wide
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Array
 from bnkit.engine.table import Table
+from bnkit.errors import InvalidNetwork
 from bnkit.inference.problem import Observed
 from bnkit.inference.situation import Situation, with_implied
 from bnkit.model.network import Network
@@ -81,6 +82,8 @@ class Cells:
 
     def moved(self, network: Network, cell: int, value: Fraction) -> Network:
         """The network with one cell moved, and the rest of its row in proportion, or evenly if that is all 0."""
+        if not 0 <= value <= 1:
+            raise InvalidNetwork(f"{self.name(cell)} must be from 0 to 1")
         sheet, row, state = self.locate(cell)
         rows, (height, width) = self._rows(sheet), sheet.own.shape
         itself = np.arange(width) == state

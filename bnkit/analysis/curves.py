@@ -42,6 +42,7 @@ def roughly(number: Fraction) -> Value:
 class _Estimate(NamedTuple):
     slope: Fraction
     noise: Fraction
+    smooth: bool = True
 
 
 def slope(curve: Curve, point: Fraction, height: Numbers) -> Value | None:
@@ -51,22 +52,28 @@ def slope(curve: Curve, point: Fraction, height: Numbers) -> Value | None:
     """
     base = fraction_near(height)
     if isinstance(height, Rational) and (found := _quotient(curve, point, base, _EXACT_STEP)):
+        if not found.smooth:
+            return None
         short = found.slope.limit_denominator(_SHORT)
         plain = base.denominator < _SHORT**2 and abs(short - found.slope) <= abs(found.slope) / 10**60
         return exactly(short) if plain else roughly(found.slope)
     steps = (_quotient(curve, point, base, Fraction(1, 10**power)) for power in (5, 7, 9))
-    if not (found := next(filter(None, steps), None)):
+    if not (found := next((one for one in steps if one and one.smooth), None)):
         return None
     # A faint slope is lost in the rounding of a small step.
     for power in (3, 1):
         if found.noise > abs(found.slope) / 10**7:
             wider = _quotient(curve, point, base, Fraction(1, 10**power))
-            found = wider if wider and abs(wider.slope - found.slope) <= 2 * found.noise else found
+            found = (
+                wider
+                if wider and wider.smooth and abs(wider.slope - found.slope) <= 2 * found.noise
+                else found
+            )
     return roughly(found.slope)
 
 
 def _quotient(curve: Curve, point: Fraction, base: Fraction, step: Fraction) -> _Estimate | None:
-    """Extrapolated from two steps on each side that has values, if all of them agree."""
+    """Extrapolated from two steps on each side that has values. It is `smooth` if all of them agree."""
     size = step * (min(point, 1 - point) if 0 < point < 1 else abs(point) or 1)
     exact, sides, bends = step == _EXACT_STEP, [], []
     for offset in (size, -size):
@@ -84,7 +91,7 @@ def _quotient(curve: Curve, point: Fraction, base: Fraction, step: Fraction) -> 
     if max(abs(sides[0]), abs(sides[-1])) <= noise + max(bends) / 100:
         return _Estimate(Fraction(0), noise)
     smooth = max(*bends, abs(sides[0] - sides[-1])) <= abs(mean) / 1000 + 10 * noise
-    return _Estimate(mean, noise) if smooth else None
+    return _Estimate(mean, noise, smooth)
 
 
 def nearest_zero(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from itertools import compress
 from typing import NamedTuple
 
@@ -21,9 +20,8 @@ from bnkit.inference.decisions import Agenda, Rule
 from bnkit.inference.joint import joints
 from bnkit.inference.prospects import Prospect, expected, negligible, summed
 from bnkit.inference.pruning import requisite
-from bnkit.inference.results import Value, value_of, values_of
+from bnkit.inference.results import Answer, Value, value_of, values_of
 from bnkit.language.questions import Evidence, read_evidence
-from bnkit.model.display import Displayed
 from bnkit.model.network import Network, reachable
 
 MOST_VALUES = 1_000_000
@@ -39,29 +37,17 @@ class Advice(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Strategy(Displayed):
+class Strategy(Answer):
     """The policy of each open decision, first to last, and the expected total utility of following them.
 
     `information` is the gain from seeing each variable before the first decision, or None if it follows from
     a decision. It lacks the variables in `too_large`, whose gain is past the limits to work out.
     """
 
-    number: Value
     policies: Mapping[str, tuple[Advice, ...]]
     information: Mapping[str, Value | None]
     findings: tuple[str, ...] = ()
     too_large: tuple[str, ...] = ()
-
-    @property
-    def value(self) -> float:
-        return self.number.value
-
-    @property
-    def exact(self) -> Fraction | None:
-        return self.number.exact
-
-    def __float__(self) -> float:
-        return self.value
 
 
 def decide(
@@ -86,7 +72,9 @@ def decide(
     value = value_of(decisions.total(agenda, [worth]))
     policies = _policies(agenda, rules)
     gains, too_large = _information(agenda, worth) if information else ({}, ())
-    return Strategy(value, policies, gains, tuple(finding.text for finding in findings), too_large)
+    return Strategy(
+        "", "expected utility", value, policies, gains, tuple(finding.text for finding in findings), too_large
+    )
 
 
 def _solved(agenda: Agenda, seen_first: Collection[int] = ()) -> tuple[list[Rule], Prospect]:

@@ -25,6 +25,7 @@ from bnkit.model.network import Network
 from bnkit.model.question import Question
 
 SWING = Fraction(1, 10)
+NOT_SMOOTH = "the answer is not smooth here"
 _BATCH = 4096
 
 
@@ -71,13 +72,15 @@ class Conclusion(NamedTuple):
 class Inputs(Sequence[Input]):
     """By position, largest value × derivative first, or by name.
 
-    `slopes` are the settings' derivatives. At most `searches` cells have their flip points searched for.
+    `slopes` are the settings' derivatives, and `own` marks the cells that are ranked by their `effects`.
+    At most `searches` cells have their flip points searched for.
     """
 
     conclusion: Conclusion
     settings: Sequence[Setting]
     slopes: Sequence[Value | None]
     cells: Cells
+    own: Array
     effects: Effects | None
     searches: int
 
@@ -88,7 +91,7 @@ class Inputs(Sequence[Input]):
         slopes = [_as_numbers(one) for one in self.slopes]
         values = [one.value for one in self.settings]
         if self.effects:
-            numbered.append(np.flatnonzero(self.cells.own))
+            numbered.append(np.flatnonzero(self.own))
             slopes.append(numbers.pick(self.effects.derivatives, numbered[-1]))
             values.append(numbers.pick(self._values, numbered[-1]))
         if not slopes:
@@ -134,7 +137,7 @@ class Inputs(Sequence[Input]):
         return {}
 
     def __len__(self) -> int:
-        return len(self.settings) + (int(self.cells.own.sum()) if self.effects else 0)
+        return len(self.settings) + int(self.own.sum())
 
     def __iter__(self) -> Iterator[Input]:
         for start in range(0, len(self), _BATCH):
@@ -161,13 +164,11 @@ class Inputs(Sequence[Input]):
         return (self._spelt_setting(number) if number < 0 else next(cells) for number in chosen.tolist())
 
     def _spelt_setting(self, number: int) -> Input:
-        (name, kind, value, knob, idle), slope = self.settings[-1 - number], self.slopes[-1 - number]
+        (name, kind, value, knob, idle, remark), slope = self.settings[-1 - number], self.slopes[-1 - number]
         if knob is None:
-            return Input(name, kind, value_of(value), None, None, None, "sets states or repeats")
+            return Input(name, kind, value_of(value), None, None, None, remark)
         flip = (None, None) if idle else self._searched(number)
-        return Input(
-            name, kind, value_of(value), slope, *flip, "" if slope else "the answer is not smooth here"
-        )
+        return Input(name, kind, value_of(value), slope, *flip, "" if slope else NOT_SMOOTH)
 
     def _spelt_cells(self, chosen: Array) -> Iterator[Input]:
         assert self.effects
@@ -205,9 +206,10 @@ class Inputs(Sequence[Input]):
         if number not in self._found:
             conclusion, start = self.conclusion, self._start(number)
             curve = self._curve(number, conclusion.margin)
-            whole = number < 0 and only_whole(lambda point: curve(point, False) is not None, start)
+            bounded = number >= 0 or self.settings[-1 - number].kind == "cell"
+            whole = not bounded and only_whole(lambda point: curve(point, False) is not None, start)
             rough = number < 0 and self.slopes[-1 - number] is None
-            at, option = nearest_zero(curve, start, bounded=number >= 0, whole=whole, rough=rough), None
+            at, option = nearest_zero(curve, start, bounded=bounded, whole=whole, rough=rough), None
             if at and conclusion.options:
                 values = self._curve(number, numbers.flat)(at.exact or Fraction(at.value), False)
                 option = None if values is None else conclusion.options[rival(values, conclusion.best)]
@@ -220,7 +222,7 @@ class Inputs(Sequence[Input]):
         start, curve = self._start(number), self._curve(number, self.conclusion.height)
 
         def first_valid(*points: Fraction) -> Swing | None:
-            heights = ((point, curve(point, False)) for point in points if number < 0 or point <= 1)
+            heights = ((point, curve(point, False)) for point in points)
             return next(
                 (Swing(float(at), value_of(one).value) for at, one in heights if one is not None), None
             )

@@ -1,41 +1,91 @@
-"""The inputs that are moved by building the scenario afresh: parameters, and the numbers in utility tables."""
+"""The inputs that are moved and the question put again: parameters, utilities' numbers, and some cells."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bnkit.analysis.gauge import Gauge, Knob, kind_of
+from bnkit.analysis.cells import Cells
+from bnkit.analysis.gauge import Gauge, Knob, decision_of, kind_of
 from bnkit.analysis.mentions import Mentions
 from bnkit.engine import numbers
 from bnkit.engine.numbers import Numbers
+from bnkit.engine.rational import Array
+from bnkit.errors import Error
 from bnkit.language.build import build, with_parameters
 from bnkit.language.keys import key_text
 from bnkit.language.names import quoted
 from bnkit.model.expression import variables_in
 from bnkit.model.literals import fraction_text, literal
 from bnkit.model.network import Network, Utility, reachable
-from bnkit.model.question import Condition, Question
+from bnkit.model.question import Condition, Intervention, Question
 from bnkit.model.scenario import Dense, KeyedRows, OneRow, Rule, Value
 
 
 class Setting(NamedTuple):
-    """`idle` says that the question cannot depend on it. One that sets states or repeats has no knob."""
+    """`idle` says that the question cannot depend on it. One that is not moved has no knob, and a `remark`."""
 
     name: str
     kind: str
     value: Numbers
     knob: Knob | None
     idle: bool = False
+    remark: str = ""
 
 
-def parameter_knob(network: Network, name: str) -> Knob:
-    return lambda value: with_parameters(network, {name: value})
+def parameter_knob(mentions: Mentions, name: str) -> Knob:
+    """Builds again only the tables that the parameter is in, where those can be told apart from the rest."""
+    network = mentions.network
+
+    @cache
+    def part() -> Network | None:
+        return _part_using(mentions, name)
+
+    def moved(value: Fraction) -> Network:
+        small = part()
+        patched = small and _patched(network, with_parameters(small, {name: value}))
+        return patched or with_parameters(network, {name: value})
+
+    return moved
+
+
+def _part_using(mentions: Mentions, parameter: str) -> Network | None:
+    """The definitions that name the parameter, and their ancestors, as a network of their own."""
+    network, using = mentions.network, mentions.users.get(parameter, set())
+    written = network.scenario.definitions
+    # A `value` has states that follow from the parameter, and so its children's tables do too.
+    beyond_tables = any(
+        written[one].kind == "utility" or isinstance(written[one].rule, Value) for one in using
+    )
+    if not using or beyond_tables or parameter in mentions.structural:
+        return None
+    definitions = tuple(written[one] for one in sorted(reachable(mentions.definition_parents, using)))
+    try:
+        part = build(replace(network.scenario, definitions=definitions, events={}), network.settings)
+    except Error:
+        # They name an event, which may be about any other variable.
+        return None
+    return part if _patched(network, part) else None
+
+
+def _patched(network: Network, part: Network) -> Network | None:
+    """The network with the part's tables and parameters; None unless each table fits in the old one's place."""
+    variables = list(network.variables)
+    for new in part.variables:
+        if new.hidden:
+            return None
+        number = network.index[new.name]
+        old = variables[number]
+        inputs = tuple(network.index.get(part.variables[one].name) for one in new.inputs)
+        if inputs != old.inputs or new.table.shape != old.table.shape:
+            return None
+        variables[number] = old._replace(table=new.table)
+    return replace(network, variables=tuple(variables), parameters=part.parameters, settings=part.settings)
 
 
 def parameter_settings(network: Network, gauge: Gauge, question: Question) -> list[Setting]:
@@ -43,23 +93,20 @@ def parameter_settings(network: Network, gauge: Gauge, question: Question) -> li
         return []
     mentions = Mentions(network)
     _, used = mentions.during(partial(gauge.read, replace(network, parameters=mentions.watched)))
-    everything = bool(network.utilities)
     parents = [variable.parents for variable in network.variables]
     above = reachable(parents, _variables_of(question))
-    # The instances of a repeat name the same parameters, so one will do.
-    names = {
-        id(instance.definition): name
-        for name, instance in mentions.instances.items()
-        if everything or network.index[name] in above
+    bearing = {mentions.place(network.variables[one].definition) for one in above}
+    used = mentions.with_sources(used) | {
+        name for name, users in mentions.users.items() if network.utilities or users & bearing
     }
-    used = mentions.with_sources(used.union(*(mentions.formulas(name)[1] for name in names.values())))
     return [
         Setting(
             name,
             "parameter",
             value,
-            None if name in mentions.structural else parameter_knob(network, name),
+            None if name in mentions.structural else parameter_knob(mentions, name),
             name not in used,
+            "sets states or repeats" * (name in mentions.structural),
         )
         for name, value in network.parameters.items()
     ]
@@ -70,6 +117,31 @@ def _variables_of(question: Question) -> Iterator[int]:
         yield from variables_in(*ask.targets)
         for one in ask.findings:
             yield from variables_in(one.condition) if isinstance(one, Condition) else (one.variable,)
+
+
+def opening_cells(network: Network, cells: Cells, question: Question) -> Array:
+    """The cells of 0 or 1 that a later decision sees the effect of, ones first.
+
+    Moving one makes an impossible situation possible, and the policy that is held has no reason to be good there.
+    """
+    if kind_of(question) != "best":
+        return np.zeros(0, np.intp)
+    made = {one.variable for one in question.asks[0].findings if isinstance(one, Intervention)}
+    still_open = set(network.decisions) - made - {decision_of(question)}
+    seen = reachable([variable.parents + variable.inputs for variable in network.variables], still_open)
+    marked = np.repeat(
+        [not seen.isdisjoint(sheet.variables) for sheet in cells.sheets], np.diff(cells.offsets)
+    )
+    return np.concatenate(
+        [np.flatnonzero(cells.own & (marked > 0) & (cells.floats == end)) for end in (1, 0)]
+    )
+
+
+def cell_settings(network: Network, cells: Cells, chosen: Array, most: int) -> Iterator[Setting]:
+    for place, cell in enumerate(chosen.tolist()):
+        knob = partial(cells.moved, network, cell) if place < most else None
+        value = numbers.constant(round(cells.floats[cell]))
+        yield Setting(cells.name(cell), "cell", value, knob, remark="" if knob else "not worked out")
 
 
 def utility_settings(network: Network, question: Question) -> Iterator[Setting]:

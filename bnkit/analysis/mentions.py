@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from bnkit.engine.numbers import Numbers
 from bnkit.language.declarations import declared_states, instances_of
-from bnkit.language.formulas import Formulas, resolve_formulas
+from bnkit.language.formulas import Formulas, resolve_formulas, resolve_given
 from bnkit.language.names import Names, names_of
 from bnkit.language.resolve import Resolver
 from bnkit.model.network import Network
-from bnkit.model.scenario import Rule
+from bnkit.model.scenario import Definition, Rule
 
 T = TypeVar("T")
 
@@ -37,6 +37,11 @@ class Mentions:
             partial(instances_of, network.scenario.definitions, self.constants)
         )
         self.instances = {str(instance.name): instance for instance in instances}
+        self._places = {id(one): place for place, one in enumerate(network.scenario.definitions)}
+
+    def place(self, definition: Definition | None) -> int:
+        """Where it stands among the scenario's definitions."""
+        return self._places[id(definition)]
 
     def during(self, work: Callable[[], T]) -> tuple[T, set[str]]:
         """What the work gives, and the parameters that it read."""
@@ -62,6 +67,30 @@ class Mentions:
             _, read = self.during(partial(resolver.constant, resolver.root()))
             waiting += read - found
             found |= read
+        return found
+
+    @cached_property
+    def users(self) -> dict[str, set[int]]:
+        """The places of the definitions that each parameter goes into."""
+        # The instances of a repeat name the same parameters, so one will do.
+        names = {self.place(instance.definition): name for name, instance in self.instances.items()}
+        found: dict[str, set[int]] = {}
+        for definition, name in names.items():
+            _, written, indices = self.instances[name]
+            _, in_given = self.during(partial(resolve_given, written, self.names, indices))
+            for parameter in self.with_sources(in_given | self.formulas(name)[1]):
+                found.setdefault(parameter, set()).add(definition)
+        return found
+
+    @cached_property
+    def definition_parents(self) -> list[set[int]]:
+        """The arrows between definitions, by their places."""
+        variables = self.network.variables
+        found: list[set[int]] = [set() for _ in self.network.scenario.definitions]
+        for variable in (variables[one] for one in self.network.index.values()):
+            found[self.place(variable.definition)].update(
+                self.place(variables[one].definition) for one in variable.parents
+            )
         return found
 
     @cached_property

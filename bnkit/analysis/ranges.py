@@ -5,13 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from bnkit import limits
+from bnkit.analysis.cells import cells_in
 from bnkit.analysis.curves import fraction_near, only_whole
+from bnkit.analysis.gauge import Knob
+from bnkit.analysis.knobs import parameter_knob
 from bnkit.analysis.mentions import Mentions
-from bnkit.errors import Error, InvalidQuery
-from bnkit.language.build import with_parameters
+from bnkit.engine import numbers
+from bnkit.engine.numbers import Numbers
+from bnkit.errors import Error, InvalidQuery, nearest
 from bnkit.language.names import Names
 from bnkit.language.parameters import checked_settings
 from bnkit.language.resolve import Resolver
@@ -26,6 +33,8 @@ class Range(NamedTuple):
     """`values` rise. `whole` says that the parameter can only be a whole number."""
 
     parameter: str
+    current: Numbers
+    knob: Knob
     values: list[Fraction]
     logarithmic: bool
     whole: bool
@@ -33,11 +42,10 @@ class Range(NamedTuple):
 
 def read_range(network: Network, over: str | Mapping[str, object], log: bool, points: int | None) -> Range:
     name, written = _one_pair(over)
-    (name,) = checked_settings(network.scenario, {name: ""})
+    name, current, knob, whole = _input_named(network, name)
     if points is not None and points < 2:
         raise InvalidQuery(f"a range needs at least 2 points, not {points}")
     limits.require(points or 0, MOST_POINTS, "points in one sweep")
-    whole = _takes_whole_numbers(network, name)
     if isinstance(written, str) and ".." in written:
         values = _spanned(Resolver(written, Names(network.parameters)), log, points, whole)
     elif points is not None:
@@ -48,12 +56,12 @@ def read_range(network: Network, over: str | Mapping[str, object], log: bool, po
         raise InvalidQuery(
             "a logarithmic range must lie above 0", fix="Start it at a small number, such as 1e-6."
         )
-    return Range(name, sorted(set(values)), log, whole)
+    return Range(name, current, knob, sorted(set(values)), log, whole)
 
 
 def _one_pair(over: str | Mapping[str, object]) -> tuple[str, object]:
     if isinstance(over, str):
-        name, _, written = (part.strip() for part in over.partition("="))
+        name, _, written = (part.strip() for part in over.rpartition("="))
         if name and written:
             return name, written
     elif isinstance(over, Mapping) and len(over) == 1:
@@ -61,16 +69,34 @@ def _one_pair(over: str | Mapping[str, object]) -> tuple[str, object]:
     raise InvalidQuery(f"a sweep needs one parameter and its range, not {over!r}", fix=_USAGE)
 
 
-def _takes_whole_numbers(network: Network, name: str) -> bool:
-    def valid(value: Fraction) -> bool:
+def _input_named(network: Network, name: str) -> tuple[str, Numbers, Knob, bool]:
+    """A parameter, or a cell as `sensitivity` names it: its value, its knob, and whether it must be whole."""
+    if name not in network.parameters and name.startswith(("P(", "strength of ")):
+        cells = cells_in(network)
+        named = {cells.name(cell): cell for cell in np.flatnonzero(cells.own).tolist()}
+        if name not in named:
+            raise InvalidQuery(f"there is no input '{name}'", fix=nearest(name, named, "The cells"))
+        return (
+            name,
+            numbers.pick(cells.inexact, named[name]),
+            partial(cells.moved, network, named[name]),
+            False,
+        )
+    if not network.parameters:
+        fix = "This scenario has none. Name a cell as bnkit sensitivity does, such as 'P(rain = yes)=0..1'."
+        raise InvalidQuery(f"there is no parameter '{name}'", fix=fix)
+    (name,) = checked_settings(network.scenario, {name: ""})
+    mentions = Mentions(network)
+    value, knob = network.parameters[name], parameter_knob(mentions, name)
+
+    def valid(point: Fraction) -> bool:
         try:
-            with_parameters(network, {name: value})
+            knob(point)
         except Error:
             return False
-        return name not in structural
+        return name not in mentions.structural
 
-    structural = Mentions(network).structural
-    return only_whole(valid, fraction_near(network.parameters[name]))
+    return name, value, knob, only_whole(valid, fraction_near(value))
 
 
 def _listed(network: Network, written: object) -> list[Fraction]:

@@ -11,7 +11,7 @@ from bnkit.analysis.curves import fraction_near, slope
 from bnkit.analysis.effects import answer_with_effects, effects_on_choice, effects_on_number
 from bnkit.analysis.gauge import Gauge, decision_of, kind_of, ranked, read_threshold
 from bnkit.analysis.inputs import Conclusion, Inputs
-from bnkit.analysis.knobs import Setting, parameter_settings, utility_settings
+from bnkit.analysis.knobs import Setting, cell_settings, opening_cells, parameter_settings, utility_settings
 from bnkit.engine import numbers
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Rational
@@ -94,10 +94,13 @@ def sensitivity(
     if len(utilities) > MOST_UTILITIES:
         notes.append(f"Only the first {MOST_UTILITIES} numbers in the utilities' tables are ranked.")
     settings = parameter_settings(network, gauge, read) + utilities[:MOST_UTILITIES]
+    searches = min(max(_SEARCHED_TABLES // len(network.variables), _SEARCHES[0]), _SEARCHES[-1])
+    opening, own = opening_cells(network, cells, read), cells.own & bool(effects)
+    settings += cell_settings(network, cells, opening, searches)
+    own[opening] = False
     height = conclusion.height(answer)
     slopes = [_derivative(conclusion, setting, height) for setting in settings]
-    searches = min(max(_SEARCHED_TABLES // len(network.variables), _SEARCHES[0]), _SEARCHES[-1])
-    inputs = Inputs(conclusion, settings, slopes, cells, effects, searches)
+    inputs = Inputs(conclusion, settings, slopes, cells, own, effects, searches)
     return Sensitivity(
         question, read.text, value_of(height), value_of(conclusion.threshold), inputs, options, tuple(notes)
     )

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from bnkit import limits
 from bnkit.analysis.curves import exactly, zero_between
 from bnkit.analysis.gauge import Gauge, decision_of, excess, kind_of, lead, ranked, read_threshold
-from bnkit.analysis.knobs import parameter_knob
 from bnkit.analysis.ranges import Range, read_range
 from bnkit.engine import numbers
 from bnkit.engine.numbers import Numbers
@@ -93,7 +92,7 @@ def sweep(
         read_threshold(network, read, threshold) if kind in ("P", "best") or threshold is not None else None
     )
     span = read_range(network, over, log, points)
-    found = list(_points(network, gauge, span, read.text))
+    found = list(_points(gauge, span, read.text))
     series = tuple(dict.fromkeys(name for point in found for name in point.values))
     limits.require(len(series), MOST_SERIES, "columns", "Ask for one state, or for a mean with E(…).")
     if kind == "dist":
@@ -104,7 +103,7 @@ def sweep(
         read.text,
         kind,
         span.parameter,
-        value_of(network.parameters[span.parameter]),
+        value_of(span.current),
         span.logarithmic,
         series,
         tuple(found),
@@ -113,12 +112,12 @@ def sweep(
     )
 
 
-def _points(network: Network, gauge: Gauge, span: Range, text: str) -> Iterator[Point]:
-    knob, progress = parameter_knob(network, span.parameter), limits.current().progress
+def _points(gauge: Gauge, span: Range, text: str) -> Iterator[Point]:
+    progress = limits.current().progress
     clashes = []
     for done, at in enumerate(span.values, 1):
         try:
-            moved = knob(at)
+            moved = span.knob(at)
             result = answer(moved, gauge.read(moved), exact=gauge.exact, engine=gauge.engine)
         except ImpossibleEvidence as clash:
             clashes.append(clash)
@@ -155,7 +154,7 @@ def _crossings(
     network: Network, gauge: Gauge, span: Range, points: Sequence[Point], level: Numbers
 ) -> Iterator[Crossing]:
     """Each time the side that has held so far is lost, refined between the two points around it."""
-    knob, read = parameter_knob(network, span.parameter), gauge.read(network)
+    knob, read = span.knob, gauge.read(network)
     options = network.variables[decision_of(read)].states if kind_of(read) == "best" else None
     sided = [
         (at, _sides(one, value_of(level))) for at, one in zip(span.values, points, strict=True) if one.values

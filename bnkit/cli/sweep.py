@@ -28,6 +28,7 @@ def command(
 ) -> None:
     """Show the answer as a parameter varies.
 
+    NAME is a parameter, or a table's cell as bnkit sensitivity names it.
     RANGE is LOW..HIGH, "LOW..HIGH by STEP", or a list such as 1,2,5.
 
     \b

@@ -13,10 +13,14 @@ class Heading(NamedTuple):
 
 
 class Line(NamedTuple):
-    """One paragraph. Users' text goes in as it is: each renderer makes it safe."""
+    """One paragraph. Users' text goes in as it is: each renderer makes it safe.
+
+    `cut` marks a line which says that some rows are left out. A terminal adds how to get them.
+    """
 
     text: str
     tone: Tone = "plain"
+    cut: bool = False
 
 
 class Bar(NamedTuple):

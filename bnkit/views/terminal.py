@@ -26,7 +26,8 @@ def render(blocks: Iterable[Block], colour: bool = False) -> str:
             numbered = enumerate(_grid_lines(block), -bool(block.header))
             lines += [toned(line, tones.get(number, "plain")) for number, line in numbered]
         else:
-            lines.append(toned(printable(block.text), block.tone))
+            text = block.text.removesuffix(".") + "; --json has them all." if block.cut else block.text
+            lines.append(toned(printable(text), block.tone))
     return "\n".join(lines)
 
 

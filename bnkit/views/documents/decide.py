@@ -18,7 +18,7 @@ _MOST_TIED = 12
 
 def document(result: Strategy, exact: bool = False) -> Iterator[Block]:
     given = f", given {', '.join(result.findings)}" if result.findings else ""
-    yield Line(f"expected utility {equated(result.number, exact)}{given}", "strong")
+    yield Line(f"{result.text} {equated(result.number, exact)}{given}", "strong")
     for decision, rows in result.policies.items():
         yield from _policy(decision, rows, exact)
     if result.information or result.too_large:
@@ -67,7 +67,7 @@ def _policy(decision: str, rows: Sequence[Advice], exact: bool) -> Iterator[Bloc
 
 def _left_out(shown: int, count: int, what: str) -> Iterator[Block]:
     if shown < count:
-        yield Line(f"  These are {shown} of {count:,} {what}; --json has them all.", "quiet")
+        yield Line(f"  These are {shown} of {count:,} {what}.", "quiet", cut=True)
 
 
 def _information(result: Strategy, exact: bool) -> Iterator[Block]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from bnkit.analysis.inputs import Input
+from bnkit.analysis.inputs import NOT_SMOOTH, Input
 from bnkit.analysis.sensitivity import Sensitivity
 from bnkit.inference.results import Value
 from bnkit.model.literals import fraction_text
@@ -44,9 +44,7 @@ def document(result: Sensitivity, exact: bool = False, top: int = TOP) -> Iterat
         )
         yield Line(f"Each input is moved alone, and flips the conclusion where {flip}.", "quiet")
     if len(result.inputs) > top:
-        yield Line(
-            f"These are the first {top:,} of {len(result.inputs):,} inputs; --json has them all.", "quiet"
-        )
+        yield Line(f"These are the first {top:,} of {len(result.inputs):,} inputs.", "quiet", cut=True)
     yield from (Line(note, "quiet") for note in result.notes)
 
 
@@ -68,7 +66,7 @@ def _row(one: Input, exact: bool) -> tuple[Cell, ...]:
     if one.flips_to is not None:
         flip += f" → {one.flips_to}"
     if one.derivative is None:
-        unsought = one.flips_at is None and one.remark.startswith("sets")
+        unsought = one.flips_at is None and one.remark != NOT_SMOOTH
         return f"{one.name} ({one.remark})", brief(one.value, exact), "", "" if unsought else flip, ""
     figures = brief(one.value, exact), brief(one.derivative, exact)
     return one.name, *figures, one.remark or flip, decimal_text(_effect(one))
