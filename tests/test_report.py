@@ -133,3 +133,17 @@ def test_a_notebook_gets_pictures_and_no_markup_from_names(load):
 def test_a_distribution_converts_to_a_series():
     series = bnkit.posterior(bnkit.load("taxi"), "taxi", "says green").to_series()
     assert series.to_dict() == pytest.approx({"Green": 4 / 13, "Blue": 9 / 13})
+
+
+def test_only_the_terminal_points_to_json_for_rows_left_out(run, write):
+    path = write("variables:\n  die: {states: 1..300, table: uniform}\nqueries: [P(die)]")
+    assert "20 likeliest of 300 rows; --json has them all." in run("query", path).out
+    page = bnkit.report(bnkit.load(path)).html
+    assert "20 likeliest of 300 rows." in page
+    assert "--json" not in page
+
+
+def test_a_long_assignment_shows_its_exceptions(run, write):
+    parts = "".join(f"  part{number}: {{table: {0.9 if number == 7 else 0.1}}}\n" for number in range(40))
+    lines = run("query", write("variables:\n" + parts), "MPE()").out.splitlines()
+    assert [line.split() for line in lines[2:]] == [["part7", "yes"], ["the", "other", "39", "no"]]

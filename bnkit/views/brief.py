@@ -6,13 +6,16 @@ from bnkit.inference.results import Value
 from bnkit.views.figures import decimal_text, figure, fraction_of
 
 _BESIDE = 8
+_NUMERATOR = 3
 _ALONE = 13
 
 
 def brief(number: Value, insist: bool = False) -> str:
     """`0.8` or `4/13 ≈ 0.3077`: a fraction only where it is short, and says more than the decimal."""
     text = figure(number, insist)
-    return text if insist or ("≈" in text and len(fraction_of(number)) <= _BESIDE) else decimal_text(number)
+    fraction = fraction_of(number).removeprefix("-")
+    short = len(fraction) <= _BESIDE and fraction.find("/") <= _NUMERATOR
+    return text if insist or ("≈" in text and short) else decimal_text(number)
 
 
 def term(number: Value, insist: bool = False) -> str:

@@ -53,9 +53,7 @@ def _rows(result: Estimate) -> Iterator[Block]:
     header = result.variables if len(result.variables) > 1 else ()
     yield Grid([(*key, _text(row), Bar(row.value)) for key, row in rows.items() if key in shown], header)
     if len(shown) < len(rows):
-        yield Line(
-            f"  These are the {len(shown)} likeliest of {len(rows):,} rows; --json has them all.", "quiet"
-        )
+        yield Line(f"  These are the {len(shown)} likeliest of {len(rows):,} rows.", "quiet", cut=True)
 
 
 def _figures(number: Estimated) -> dict[str, Any]:

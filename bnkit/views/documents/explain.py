@@ -148,9 +148,7 @@ def _findings(result: Explanation, exact: bool) -> Iterator[Block]:
     yield Grid(rows, ("finding", "answer without it", "effect"))
     if rest := result.findings[_MOST_FINDINGS:]:
         irrelevant = sum(one.irrelevant for one in rest)
-        yield Line(
-            f"And {len(rest):,} more, {irrelevant:,} of them irrelevant; --json has them all.", "quiet"
-        )
+        yield Line(f"And {len(rest):,} more, {irrelevant:,} of them irrelevant.", "quiet", cut=True)
     if result.conflict is not None:
         if result.conflict > 0:
             verdict = "The findings conflict: they are rarer together than if they were independent."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -15,6 +16,7 @@ from bnkit.views.figures import decimal_text, equated, figure, fraction_of, json
 
 MOST_ROWS = 200
 _MOST_COLUMNS = 6
+_MOST_LINES = 30
 
 
 def document(result: Result, exact: bool = False) -> Iterator[Block]:
@@ -59,10 +61,7 @@ def distribution_grid(distribution: Distribution, exact: bool, most: int) -> Ite
     header = distribution.variables if len(distribution.variables) > 1 else ()
     yield Grid([(*row.states, *_figures(row.number, exact)) for row in rows], header)
     if len(rows) < len(distribution):
-        yield Line(
-            f"These are the {len(rows)} likeliest of {len(distribution):,} rows; --json has them all.",
-            "quiet",
-        )
+        yield Line(f"These are the {len(rows)} likeliest of {len(distribution):,} rows.", "quiet", cut=True)
 
 
 def _figures(number: Value, exact: bool) -> Sequence[Cell]:
@@ -80,9 +79,19 @@ def _ranking(ranking: Ranking, exact: bool) -> Iterator[Block]:
     else:
         for rank, row in zip(ranks, ranking.rows, strict=True):
             yield Line(f"rank {rank}, with probability {figure(row.number, exact)}")
-            yield Grid(list(runs(ranking.variables, row.states)))
+            yield Grid(_assignment(ranking.variables, row.states))
     if ranking.more_ties:
         yield Line("There are more that tie with the last.", "quiet")
+
+
+def _assignment(variables: Sequence[str], states: Sequence[str]) -> list[tuple[str, str]]:
+    """Where most of a long list is in one state, as in a fault tree, it is the exceptions that matter."""
+    lines = list(runs(variables, states))
+    ((usual, count),) = Counter(states).most_common(1)
+    exceptions = [line for line in lines if line[1] != usual]
+    if len(lines) <= _MOST_LINES or 4 * len(exceptions) > len(lines):
+        return lines
+    return [*exceptions, (f"the other {count:,}" if exceptions else f"all {count:,}", usual)]
 
 
 def runs(variables: Sequence[str], states: Sequence[str]) -> Iterator[tuple[str, str]]:

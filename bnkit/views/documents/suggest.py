@@ -25,7 +25,7 @@ def document(result: Suggestion, exact: bool = False, top: int = TOP) -> Iterato
     if not any(one.bits for one in result.candidates):
         yield Line("Nothing that is left to observe would tell anything about it.")
     if len(result.candidates) > top:
-        yield Line(f"These are the best {top:,} of {len(result.candidates):,}; --json has them all.", "quiet")
+        yield Line(f"These are the best {top:,} of {len(result.candidates):,}.", "quiet", cut=True)
     if result.waiting:
         yield Line(f"To rank {listing(result.waiting)}, set the decisions before it with --given.", "quiet")
 
