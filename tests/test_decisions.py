@@ -357,3 +357,13 @@ def test_the_bundled_problems(run):
     policy = run("decide", "policy", "--json").json
     assert (policy["value"], policy["information"]) == (10, {"works": 9})
     assert run("decide", "policy", "--json", "--no-information").json["information"] == {}
+
+
+def test_a_long_fraction_stays_out_of_the_policy_table(run, write):
+    path = write(
+        "decisions: {act: {options: [a, b]}}\nutilities: {gain: {value: 109770/289 if act = a else 1/3}}"
+    )
+    assert [line.split() for line in run("decide", path).out.splitlines()[-2:]] == [
+        ["a", "379.8"],
+        ["b", "1/3", "≈", "0.3333"],
+    ]

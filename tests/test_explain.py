@@ -142,7 +142,7 @@ def test_random_networks_agree_with_enumeration(load, seed):
 )
 def test_a_thousand_findings_are_each_left_out(load, question, odds):
     net = load("variables: {h: {table: 0.2}, e(i in 1..1000): {table: 0.9 if h else 0.1}}")
-    result = bnkit.explain(net, question + " | e(1..500), not e(501..1000))", exact=False)
+    result = bnkit.explain(net, question + " | e(1..500), e(501..1000) = no)", exact=False)
     without = {one.finding: one.without.value for one in result.findings}
     assert [without["e(7) = yes"], without["e(900) = no"]] == approx([odds(1 / 36), odds(9 / 4)])
     assert (len(without), result.value) == (1000, approx(odds(1 / 4)))

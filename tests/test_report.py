@@ -147,3 +147,11 @@ def test_a_long_assignment_shows_its_exceptions(run, write):
     parts = "".join(f"  part{number}: {{table: {0.9 if number == 7 else 0.1}}}\n" for number in range(40))
     lines = run("query", write("variables:\n" + parts), "MPE()").out.splitlines()
     assert [line.split() for line in lines[2:]] == [["part7", "yes"], ["the", "other", "39", "no"]]
+
+
+@pytest.mark.parametrize(("count", "first"), [(3, True), (40, False)])
+def test_a_large_picture_comes_after_the_answers(load, count, first):
+    network = load("variables:\n" + "".join(f"  part{number}: {{table: 0.1}}\n" for number in range(count)))
+    page = bnkit.report(network, questions="P(part1)").html
+    assert page.count("<figcaption>") == 1
+    assert (page.index("<svg") < page.index("<h2>Questions")) == first

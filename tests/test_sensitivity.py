@@ -235,7 +235,7 @@ def test_thousands_of_findings_do_not_underflow(load):
           h: {table: 0.25}
           e(i in 1..1200): {given: [h], table: {yes: 0.9, no: 0.1}}
     """)
-    result = bnkit.sensitivity(net, "P(h | e(1..600), not e(601..1200))", exact=False)
+    result = bnkit.sensitivity(net, "P(h | e(1..600), e(601..1200) = no)", exact=False)
     assert result.value == approx(0.25)
     # By the shared 0.9 the log-likelihood grows at 600/0.9 - 600/0.1, and by the shared 0.1 it falls as fast.
     shared = 0.25 * 0.75 * (600 / 0.9 - 600 / 0.1)

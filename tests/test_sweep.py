@@ -125,7 +125,7 @@ def test_the_plot_marks_the_crossing_and_keeps_names_as_text(run, write, tmp_pat
 def test_a_parameter_reaches_every_table_that_follows_from_it(write, parameter, values):
     path = write(
         """
-parameters: {rate: 0.2, twice: 2 * rate, late: 0.5, k: 1, scale: 1, cut: 0}
+parameters: {rate: 0.2, twice: 2 * rate, late: 0.5, k: 1, scale: 1, cut: 0, half: rate / 2}
 variables:
   part(i in 1..2): {table: late if i = 1 else twice}
   watched: {given: [part(k)], table: {yes: 0.9, no: 0.2}}
@@ -136,7 +136,7 @@ variables:
 events: {many: count(part(1..2)) > cut}
 """,
     )
-    question = "P(watched, spare, dear, alarm)"
+    question = "P(watched, spare, dear, alarm) * half"
     swept = bnkit.sweep(bnkit.load(path), question, {parameter: values}, exact=True)
     afresh = [bnkit.query(bnkit.load(path, {parameter: one}), question, exact=True).exact for one in values]
     assert [one.exact for point in swept.points for one in point.values.values()] == afresh

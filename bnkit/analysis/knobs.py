@@ -64,9 +64,17 @@ def _part_using(mentions: Mentions, parameter: str) -> Network | None:
     )
     if not using or beyond_tables or parameter in mentions.structural:
         return None
-    definitions = tuple(written[one] for one in sorted(reachable(mentions.definition_parents, using)))
+    kept = reachable(mentions.definition_parents, using)
+    needed = mentions.with_sources(name for name, sources in mentions.sources.items() if parameter in sources)
+    needed |= mentions.structural | {name for name, users in mentions.users.items() if users & kept}
+    scenario = replace(
+        network.scenario,
+        definitions=tuple(written[one] for one in sorted(kept)),
+        parameters={name: text for name, text in network.scenario.parameters.items() if name in needed},
+        events={},
+    )
     try:
-        part = build(replace(network.scenario, definitions=definitions, events={}), network.settings)
+        part = build(scenario, {name: text for name, text in network.settings.items() if name in needed})
     except Error:
         # They name an event, which may be about any other variable.
         return None
@@ -85,7 +93,8 @@ def _patched(network: Network, part: Network) -> Network | None:
         if inputs != old.inputs or new.table.shape != old.table.shape:
             return None
         variables[number] = old._replace(table=new.table)
-    return replace(network, variables=tuple(variables), parameters=part.parameters, settings=part.settings)
+    parameters, settings = {**network.parameters, **part.parameters}, {**network.settings, **part.settings}
+    return replace(network, variables=tuple(variables), parameters=parameters, settings=settings)
 
 
 def parameter_settings(network: Network, gauge: Gauge, question: Question) -> list[Setting]:

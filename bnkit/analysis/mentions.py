@@ -12,7 +12,7 @@ from bnkit.language.declarations import declared_states, instances_of
 from bnkit.language.formulas import Formulas, resolve_formulas, resolve_given
 from bnkit.language.names import Names, names_of
 from bnkit.language.resolve import Resolver
-from bnkit.model.network import Network
+from bnkit.model.network import Network, reachable
 from bnkit.model.scenario import Definition, Rule
 
 T = TypeVar("T")
@@ -57,17 +57,20 @@ class Mentions:
         definition = definition._replace(rule=rule or definition.rule)
         return self.during(partial(resolve_formulas, definition, states, self.names, indices))
 
-    def with_sources(self, parameters: Iterable[str]) -> set[str]:
-        """The parameters, and those that they are worked out from."""
+    @cached_property
+    def sources(self) -> dict[str, set[str]]:
+        """Each parameter, and those that it is worked out from."""
         texts = {**self.network.scenario.parameters, **self.network.settings}
-        found = set(parameters)
-        waiting = list(found)
-        for name in waiting:
-            resolver = Resolver(texts[name], self.constants)
-            _, read = self.during(partial(resolver.constant, resolver.root()))
-            waiting += read - found
-            found |= read
-        return found
+        names = list(self.network.parameters)
+        places = {name: place for place, name in enumerate(names)}
+        resolvers = (Resolver(texts[name], self.constants) for name in names)
+        links = [
+            [places[read] for read in self.during(partial(one.constant, one.root()))[1]] for one in resolvers
+        ]
+        return {name: {names[one] for one in reachable(links, [place])} for name, place in places.items()}
+
+    def with_sources(self, parameters: Iterable[str]) -> set[str]:
+        return {source for name in parameters for source in self.sources[name]}
 
     @cached_property
     def users(self) -> dict[str, set[int]]:

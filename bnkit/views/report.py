@@ -39,6 +39,8 @@ _TABLE_SIZE = (250, 24)
 _INPUTS = 6
 # A network with more entries than this is drawn once, not again for each question.
 _MOST_REDRAWN = 8
+# A picture of more entries than this would push the answers pages down, so it goes after them.
+_MOST_UP_FRONT = 30
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,6 +97,7 @@ def report(
         findings=findings,
         missed=missed,
         picture=_overview(network, evidence, engine),
+        picture_first=len(scenario.definitions) <= _MOST_UP_FRONT,
         sections=[
             _section(own, stored, evidence, exact, engine)
             for stored, own in asked or stored_networks(network)

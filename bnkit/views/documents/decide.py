@@ -27,7 +27,7 @@ def document(result: Strategy, exact: bool = False) -> Iterator[Block]:
 
 def _cell(value: Value, exact: bool) -> str:
     """In a table, long fractions would crowd out the figures that are there to be compared."""
-    short = value.exact is not None and value.exact.denominator < 1000
+    short = value.exact is not None and value.exact.denominator < 1000 and abs(value.exact.numerator) < 10_000
     return figure(value, exact) if exact or short else decimal_text(value)
 
 
