@@ -153,3 +153,20 @@ def test_a_full_disk_gives_a_message():
             [*BNKIT, "query", "taxi"], stdout=full, stderr=subprocess.PIPE, text=True, check=False
         )
     assert (result.returncode, result.stderr) == (2, "output: No space left on device\n")
+
+
+def test_every_evidence_file_counts(run, write):
+    first, second = write("taxi: Green", "first.yaml"), write("witness: says blue", "second.yaml")
+    result = run("query", "taxi", "P(Green)", "--json", "--evidence", first, "--evidence", second)
+    assert result.json["results"][0]["value"] == 1
+    assert run("query", "taxi", "--evidence", "").status == 2
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("ending", "status"), [("--help >/dev/full", 2), ("query nothing 2>/dev/full", 2), ("query taxi >&-", 0)]
+)
+def test_a_stream_that_takes_nothing_gives_no_traceback(ending, status):
+    result = subprocess.run(["sh", "-c", f'"$@" {ending}', "sh", *BNKIT], capture_output=True, check=False)
+    assert result.returncode == status
+    assert b"Traceback" not in result.stderr

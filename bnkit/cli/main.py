@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 import click
@@ -52,30 +54,38 @@ class _Commands(click.Group):
             ctx.fail(f"No such command {args[0]!r}. {nearest(args[0], COMMANDS)}")
         return super().resolve_command(ctx, args)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _failures_reported(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> None:
-        try:
+        with _failures_reported(ctx):
             super().invoke(ctx)
             sys.stdout.flush()
-        except Error as error:
-            output.complain(error)
-            ctx.exit(error.exit_status)
-        except (MemoryError, RecursionError) as error:
-            cause = (
-                "the machine ran out of memory"
-                if isinstance(error, MemoryError)
-                else "this is nested too deeply"
-            )
-            output.complain(TooLarge(cause, fix="Try a smaller job, or a lower --max-memory."))
-            ctx.exit(TooLarge.exit_status)
-        except KeyboardInterrupt:
-            output.note("interrupted")
-            ctx.exit(_INTERRUPTED)
-        except OSError as error:
-            # Python would fail once more on its way out, trying to flush what could not be written.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno() if sys.__stdout__ else 1)
-            if not isinstance(error, BrokenPipeError):
-                output.note(f"{error.filename or 'output'}: {error.strerror or error}")
-            ctx.exit(_PIPE_CLOSED if isinstance(error, BrokenPipeError) else Error.exit_status)
+
+
+@contextmanager
+def _failures_reported(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        output.complain(error)
+        ctx.exit(error.exit_status)
+    except (MemoryError, RecursionError) as error:
+        cause = (
+            "the machine ran out of memory" if isinstance(error, MemoryError) else "this is nested too deeply"
+        )
+        output.complain(TooLarge(cause, fix="Try a smaller job, or a lower --max-memory."))
+        ctx.exit(TooLarge.exit_status)
+    except KeyboardInterrupt:
+        output.note("interrupted")
+        ctx.exit(_INTERRUPTED)
+    except OSError as error:
+        # Python would fail once more on its way out, trying to flush what could not be written.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno() if sys.__stdout__ else 1)
+        if not isinstance(error, BrokenPipeError):
+            output.note(f"{error.filename or 'output'}: {error.strerror or error}")
+        ctx.exit(_PIPE_CLOSED if isinstance(error, BrokenPipeError) else Error.exit_status)
 
 
 @click.group(

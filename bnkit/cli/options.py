@@ -114,15 +114,20 @@ def with_evidence(command: Command) -> Command:
 
     @click.option("--given", multiple=True, metavar="CONDITION", help="A finding. Repeatable.")
     @click.option(
-        "--evidence", "path", type=click.Path(), metavar="FILE", help="YAML or JSON: variable to state."
+        "--evidence",
+        "paths",
+        multiple=True,
+        type=click.Path(),
+        metavar="FILE",
+        help="YAML or JSON: variable to state. Repeatable.",
     )
     @wraps(command)
-    def gathered(given: Sequence[str], path: str | None, **options: Any) -> None:
+    def gathered(given: Sequence[str], paths: Sequence[str], **options: Any) -> None:
         from bnkit.formats.disk import read_source, refuse_overwriting
         from bnkit.formats.yaml_reader import read_findings
 
         if options.get("out"):
-            refuse_overwriting(options["out"], path)
-        command(evidence=[*given, *([read_findings(read_source(path))] if path else [])], **options)
+            refuse_overwriting(options["out"], *paths)
+        command(evidence=[*given, *(read_findings(read_source(path)) for path in paths)], **options)
 
     return gathered

@@ -38,6 +38,8 @@ def prepare_streams() -> None:
         return "".join(_STAND_INS.get(one) or ascii(one)[1:-1] for one in missing), error.end
 
     codecs.register_error("bnkit", stand_in)
+    # Python has None for a stream that was closed, and `print` would send errors among the answers.
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="bnkit")
@@ -68,11 +70,19 @@ def show(result: object, as_json: bool, **options: Any) -> None:
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+    _tell(printable(text))
 
 
 def complain(error: Error) -> None:
-    print(error, file=sys.stderr)
+    _tell(str(error))
+
+
+def _tell(text: str) -> None:
+    try:
+        print(text, file=sys.stderr)
+    except OSError:
+        # There is nowhere left to say so, and the exit status must still be the command's own.
+        sys.stderr = io.StringIO()
 
 
 @contextmanager
