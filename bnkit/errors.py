@@ -12,6 +12,7 @@ _UNPRINTABLE = {
     for code in (*range(32), *range(127, 160), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
 }
 _EXCERPT_WIDTH = 100
+MOST_ERRORS = 100
 
 
 class Location(NamedTuple):
@@ -54,7 +55,10 @@ class Error(Exception):
             lines += where.excerpt()
         if self.fix:
             lines.append("  " + self.fix)
-        return "\n".join([*map(printable, lines), *map(str, self.others)])
+        others = list(map(str, self.others[: MOST_ERRORS - 1]))
+        if len(self.others) >= MOST_ERRORS:
+            others.append(f"There are more errors than these {MOST_ERRORS}.")
+        return "\n".join([*map(printable, lines), *others])
 
 
 class InvalidNetwork(Error):

@@ -228,3 +228,31 @@ def test_any_file_gives_a_network_or_one_of_our_errors(tmp_path_factory, name, e
     path.write_text(text, encoding="utf-8")
     with suppress(bnkit.Error):
         assert "nan" not in repr(bnkit.check(bnkit.load(path)))
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("z: {states: [a, b, c], table: [0,1, rest]}", "comma inside a number"),
+        ("z: {states: [low, 1,500], table: uniform}", "comma inside a number"),
+        ("z(i in 1..2, i in 1..2): {table: 0.5}", "same name"),
+        ("z: {value: y if a = x else x}", "two ways"),
+        ("z: {states: 0..1, table: 'binomial(1e400, 0)'}", "below 1e300"),
+        ("z: {value: 1 / count(c(1..10)) if a = x or c(1) else 0}", "divides by zero"),
+        ("z: {noisy_or: {c(1..3) = yes: 0.5}}", "a cause of its own"),
+        ("z:\xa0{table: 0.5}", "no-break space"),
+        ("// a remark\n  z: {table: 0.5}", "starts with #"),
+    ],
+)
+def test_slips_are_named(run, write, body, message):
+    start = "variables:\n  a: {states: [x, y], table: uniform}\n  c(i in 1..10): {table: 0.5}\n  "
+    result = run("check", write(start + body + "\n"))
+    assert result.status == 2
+    assert message in result.err
+
+
+def test_a_flood_of_errors_is_cut_short(run, write):
+    text = "variables:\n" + "".join(f"  v{n}: {{table: 2}}\n" for n in range(300))
+    result = run("check", write(text))
+    assert result.err.count("model.yaml") == 100
+    assert "more errors" in result.err

@@ -205,3 +205,65 @@ def test_a_number_may_be_the_name_of_a_variable(load):
 def test_two_readings_are_refused(load):
     with pytest.raises(bnkit.InvalidQuery, match=r"change = -1.*change - 1"):
         bnkit.query(load(ODD_NAMES), "E(change -1)")
+
+
+TOSSES = "variables:\n  t(i in 1..3): {table: {H: 1/3, T: rest}}\n  u(i in 1..2): {table: 1/2}"
+
+
+@pytest.mark.parametrize(
+    ("question", "expected"),
+    [
+        ("P(not (t(1..3) = H))", 1 - F(1, 27)),
+        ("P(t(1..2) = [H, T] or t(1..2) = [T, H])", F(4, 9)),
+        ("P(t(1) = H | t(1..2) = H or t(1..2) = T)", F(1, 5)),
+        ("P(t(1..3) != H)", F(8, 27)),
+        ("P(u(1..2) and t(1..2) = H)", F(1, 36)),
+        ("E(count(not t(1..3) = H))", 2),
+        ("E(count(t(1..2) = H or u(1..2)))", F(4, 3)),
+    ],
+)
+def test_outside_a_count_a_run_is_one_statement(load, question, expected):
+    assert bnkit.query(load(TOSSES), question).exact == expected
+
+
+@pytest.mark.parametrize(
+    ("question", "message"),
+    [
+        ("P(t(1..2) != [H, T])", "two ways"),
+        ("P(not u(1..2))", "any or all"),
+        ("E(count(t(3..1) = H))", "must rise"),
+        ("P(count(u(1..2)) in 2..0)", "must rise"),
+        ("P(count(u(1..2)) in [0, 2])", "for the interval"),
+        ("E(min(count(u(1..2)), 1,500))", "comma inside a number"),
+    ],
+)
+def test_a_doubtful_run_range_or_list_is_refused(load, question, message):
+    with pytest.raises(bnkit.InvalidQuery, match=message):
+        bnkit.query(load(TOSSES), question)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [("sqrt(2)^2 = 2", 1), ("sqrt(2)^2 > 2", 0), ("ceil(exp(log(3)))", 3), ("floor(log(1000) / log(10))", 3)],
+)
+def test_rounding_does_not_decide_a_comparison(formula, expected):
+    assert float(bnkit.query(bnkit.load("die"), f"E({formula})")) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("formula", ["exp(1)^1e400", "exp(700)^1e308", "0 <= (" * 20 + "die" + ") <= 1" * 20])
+def test_an_absurd_formula_is_refused(run, formula):
+    assert run("query", "die", f"E({formula})").status == 4
+
+
+@pytest.mark.parametrize("condition", ["2 > {}", "{} in 0..1", "{} <= 3 - 2"])
+def test_a_long_count_can_be_compared_with_a_small_number(load, condition):
+    network = load("variables: {x(i in 1..1000): {table: 0.001}}")
+    answer = bnkit.query(network, f"P({condition.format('count(x(1..1000))')})", exact=False)
+    assert float(answer) == pytest.approx(0.999**1000 + 0.999**999)
+
+
+def test_a_name_may_hold_an_operator_word(run, write):
+    path = write("variables: {in stock: {table: 0.2}, a or b: {table: 0.5}}")
+    assert (
+        run("query", path, "P(not in stock and a or b)").out == 'P(not in stock and "a or b") = 2/5 = 0.4\n'
+    )

@@ -243,3 +243,52 @@ def test_long_gates_and_counts_stay_small(load):
 def test_a_network_can_be_pickled():
     copy = pickle.loads(pickle.dumps(bnkit.load("fault-tree")))
     assert bnkit.check(copy)
+
+
+@pytest.mark.parametrize(
+    ("rule", "question"),
+    [
+        ("value: SHARE", "E(z)"),
+        ("table: SHARE", "P(z)"),
+        ("given: [y(1)], table: {yes: SHARE, no: SHARE}", "P(z)"),
+        ("noisy_or: {leak: SHARE}", "P(z)"),
+        ("states: 0..1, weight: (SHARE) if z = 1 else 1 - (SHARE)", "E(z)"),
+        ("table: 1", "2 * E((SHARE) * z | (SHARE) >= 0) / 2"),
+    ],
+)
+def test_a_long_formula_is_not_faulted_for_what_cannot_occur(load, rule, question):
+    share = "count(x(1..10) and y(1..10)) / count(x(1..10)) if any(x(1..10)) else 0"
+    text = "variables:\n  x(i in 1..10): {table: 1/2}\n  y(i in 1..10): {table: 1/3}\n  z: {RULE}"
+    network = load(text.replace("RULE", rule.replace("SHARE", share)))
+    answer = bnkit.query(network, question.replace("SHARE", share), exact=False)
+    assert float(answer) == pytest.approx((1 - 2**-10) / 3)
+
+
+def test_a_value_may_give_a_state_that_is_also_a_variable(load):
+    network = load(
+        "variables: {rain: {table: 0.3}, sky: {states: [sun, rain], value: rain if rain else sun}}"
+    )
+    assert exact(network, "P(sky = rain)") == F(3, 10)
+
+
+def test_rows_too_long_for_fractions_are_inexact(load):
+    network = load("""
+        variables:
+          rank: {states: 1..100000, weight: 1 / rank}
+          hits: {states: 0..20000, table: 'hypergeometric(1000000, 400000, 20000)'}
+    """)
+    harmonic = math.fsum(1 / rank for rank in range(1, 100001))
+    assert float(bnkit.query(network, "P(rank = 1)")) == pytest.approx(1 / harmonic, rel=1e-10)
+    peer = stats.hypergeom(1000000, 400000, 20000).pmf(8100)
+    assert float(bnkit.query(network, "P(hits = 8100)")) == pytest.approx(peer, rel=1e-8)
+
+
+def test_a_copy_of_an_instance_has_that_instance_s_states(load):
+    network = load("""
+        variables:
+          x(1): {table: {a: 0.3, b: 0.7}}
+          x(2): {table: 0.4}
+          y(i in 1..2): {value: x(i)}
+    """)
+    assert exact(network, "P(y(1))") == {"a": F(3, 10), "b": F(7, 10)}
+    assert exact(network, "P(y(2))") == F(2, 5)

@@ -89,7 +89,8 @@ def power(a: Wide, b: Wide) -> Wide:
     exponent = floats(b)
     with np.errstate(all="ignore"):
         direct = np.abs(floats(a)) ** exponent
-        far = of_logs(np.where(exponent == 0, 0.0, logs(a) * exponent))
+        size = np.where((exponent == 0) | (logs(a) == 0), 0.0, logs(a) * exponent)
+        far = of_logs(np.where(a.mantissa == 0, size, np.clip(size, -1e299, 1e299)))
         sign = np.where((a.mantissa < 0) & (exponent % 2 == 1), -1.0, 1.0)
     ordinary = (np.abs(far.exponent) < 1000) & (np.abs(a.exponent) < 1000)
     return of(sign * np.where(ordinary, direct, far.mantissa), np.where(ordinary, 0.0, far.exponent))

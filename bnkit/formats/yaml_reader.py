@@ -38,7 +38,7 @@ _KEYS = {
 }
 _QUERY = ("ask", "expect", "set", "given", "note")
 _QUOTED = re.compile(r"'([^']+)'")
-_SPLIT_NUMBER = re.compile(r"[0-9]{1,3},[0-9]+(?:\.[0-9]+)?")
+_SPLIT_NUMBER = re.compile(r"[0-9]{1,3},[0-9]+(?:\.[0-9]+)?%?")
 
 
 def read_scenario(source: Source) -> Scenario:
@@ -114,7 +114,9 @@ def _mapping(value: Tree, key: Key) -> dict[str, Tree]:
     if not isinstance(value, dict):
         if isinstance(value, str):
             _text(value, key)
-        raise _fault(value, key, "should be a mapping, with 'name: value' on each line")
+        odd = isinstance(value, str) and ":\xa0" in f"{key} {value}"
+        fix = "A no-break space follows the colon. Type an ordinary space." if odd else ""
+        raise _fault(value, key, "should be a mapping, with 'name: value' on each line", fix)
     for name in value:
         if not isinstance(name, str) or not name.strip():
             raise _fault(name, key, "a name must be text, and not empty")
@@ -162,15 +164,14 @@ def _separator(item: Text, following: Text) -> str:
 
 
 def _refuse_split_numbers(items: tuple[Any, ...], key: Key) -> None:
-    """`[0,2, 0,8]` pairs its items off, and `[1,000]` pads one with zeros; `[0,1,2]` does neither."""
-    tight = [
-        _separator(*pair) == "," and bool(_SPLIT_NUMBER.fullmatch(",".join(pair))) for pair in pairwise(items)
-    ]
-    paired = len(items) > 2 and len(items) % 2 == 0 and all(tight[::2]) and not any(tight[1::2])
-    for (item, following), joined in zip(pairwise(items), tight, strict=True):
-        if joined and (
-            paired or (following[0] == "0" and following.isdigit() and len(item) < len(following))
-        ):
+    """`[0,2, rest]` sets a pair apart, and `[1,000]` pads an item with zeros; `[0,1,2]` does neither."""
+    gaps = ["", *(_separator(*pair) for pair in pairwise(items)), ""]
+    for at, (item, following) in enumerate(pairwise(items), 1):
+        if gaps[at] != "," or not _SPLIT_NUMBER.fullmatch(f"{item},{following}"):
+            continue
+        around = (gaps[at - 1], gaps[at + 1])
+        padded = following[0] == "0" and following.isdigit() and len(item) < len(following)
+        if padded or (any(around) and "," not in around):
             raise _fault(
                 item, key, "a comma inside a number splits it", "Write 0.2 or 80000, or add a space."
             )
@@ -191,9 +192,10 @@ def _row(value: Tree, key: Key) -> Row:
             raise _fault(
                 value, key, "rows are keyed by the parents' states", "Write each as 'state: [0.9, 0.1]'."
             )
-        if len(value) > 2 and _list(value, key)[0] == "0" and value[1].isdigit():
-            _refuse_split_numbers(value, key)
-        return _list(value, key)
+        cells = _list(value, key)
+        if len(cells) > 2 and "0" in cells:
+            _refuse_split_numbers(cells, key)
+        return cells
     return _text(value, key)
 
 
@@ -211,7 +213,7 @@ def _definition(name: str, body: dict[str, Tree], kind: Kind) -> Definition:
     for key, value in body.items():
         if key in ("states", "options"):
             fields["states"] = _list(value, key) if isinstance(value, tuple | dict) else _text(value, key)
-            if isinstance(value, tuple) and len(value) > 1 and value[0].isdigit():
+            if isinstance(value, tuple) and any(map(str.isdigit, value)):
                 _refuse_split_numbers(value, key)
         elif key in ("given", "knows"):
             fields["given"] = _list(value, key)

@@ -19,6 +19,10 @@ from bnkit.model.text import Source, Text, locate
 Tree = Any  # A Text, a tuple of trees, or a dict from Text or a tuple of Text to trees.
 
 _QUOTE_IT = "Put the whole value in single quotes."
+_STRAYS = {
+    r"(?:^ *|:)\xa0": "A no-break space stands here or on the line above. Type an ordinary space.",
+    r"^\s*/[/*]": "A comment starts with #, not with // or /*.",
+}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _ESCAPED_PAIR = re.compile(r"\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 
@@ -126,6 +130,7 @@ class _Builder:
 
     def careful_mapping(self, start: Any, items: list[Tree]) -> dict[Any, Tree]:
         own: dict[Any, Tree] = {}
+        firsts: dict[Any, Tree] = {}
         for key, value in zip(items[::2], items[1::2], strict=True):
             if not isinstance(key, str) and not (
                 isinstance(key, tuple) and all(type(one) is Text for one in key)
@@ -134,12 +139,12 @@ class _Builder:
                     "a key must be text, or a list of states", locate(key) or self.place(start)
                 )
             if key in own:
-                first = locate(next(one for one in own if one == key))
+                first = locate(firsts[key])
                 problem = f"the key '{key if isinstance(key, str) else ', '.join(key)}' is repeated"
                 fix = f"It first stands on line {first.line if first else '?'}. Keep one of them."
                 self.errors.append(InvalidNetwork(problem, locate(key), fix))
             else:
-                own[key] = value
+                own[key], firsts[key] = value, key
         # Merged keys take the place of `<<`, since the order of rows matters.
         mapping: dict[Any, Tree] = {}
         for key, value in own.items():
@@ -162,9 +167,14 @@ def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> Error:
     problem = error.problem or "this cannot be read"
     if "nesting" in problem:
         return TooLarge(f"this is nested more than {limits.NESTING} deep", where)
+    nearby = "\n".join(source.lines[max(where.line - 2, 0) : where.line])
     fix = "Check the indentation and the brackets here and on the line above."
     if "\t" in where.text[: where.column]:
         fix = "Indent with spaces, not tabs."
+    elif where.text.startswith("```"):
+        fix = "Remove the lines of ``` around the text."
+    elif odd := next((one for one in _STRAYS if re.search(one, nearby, re.MULTILINE)), None):
+        fix = _STRAYS[odd]
     elif re.search(r"""(?:^|[:\-\[{,])\s*(?:[>|!%@`*&]|"[^"]*"\s*[^\s,:\]}#])""", where.text):
         fix = 'A value that starts with one of > | ! % @ * & " has a meaning in YAML. ' + _QUOTE_IT
     elif "mapping values" in problem:

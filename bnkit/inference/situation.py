@@ -162,6 +162,7 @@ def _condition_child(situation: Situation, lowering: Lowering, finding: Conditio
         ]
         others += [InState(variable, (state,)) for variable, state in situation.evidence.items()]
         guards = [other for other in others if set(variables_in(other)) <= set(scope)]
+        grid = lowering.possible_grid(scope)
         try:
             holds = evaluate(Apply("and", (*guards, condition), "condition"), grid)
         except Undefined as fault:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from bnkit import limits
@@ -54,10 +53,13 @@ def build(scenario: Scenario, parameters: Mapping[str, object] | None = None) ->
             resolver.condition(resolver.root())
     broken = {number for number, node in enumerate(nodes) if states[number] is _BROKEN}
     drafts: dict[int, _Draft] = {}
+    failed = None
     for number, node in enumerate(nodes):
-        if number not in broken:
+        # One fault stands for all of a repeat's instances.
+        if number not in broken and node.definition is not failed:
             with blaming(node.name, errors):
                 drafts[number] = _draft(node, number, names)
+            failed = None if number in drafts else node.definition
     variables, notes = _variables(nodes, drafts, names, states, errors)
     utilities = []
     for instance in instances:
@@ -92,16 +94,21 @@ def _names(
         with blaming(node.name, errors):
             states[number] = declared_states(node, constants)
     numbering = {str(node.name): number for number, node in enumerate(nodes)}
-    # A value may be a copy of a later one, so go round until nothing more is learnt.
-    learnt = True
+    # A value may be a copy of a later one, so go to and fro until nothing more is learnt.
+    learnt, order = True, range(len(nodes))
     while learnt:
         names, learnt = Names(constants.parameters, numbering, states, scenario.events), False
-        for number, (_, definition, indices) in enumerate(nodes):
-            if states[number] is None and isinstance(definition.rule, Value):
-                with suppress(InvalidQuery):
-                    resolver = Resolver(definition.rule.formula, names, indices)
+        unreadable = None
+        for number in order:
+            _, definition, indices = nodes[number]
+            if states[number] is None and isinstance(definition.rule, Value) and definition is not unreadable:
+                resolver = Resolver(definition.rule.formula, names, indices)
+                try:
                     states[number] = implied_states(resolver, resolver.root())
-                    learnt |= states[number] is not None
+                except InvalidQuery:
+                    unreadable = definition
+                learnt |= states[number] is not None
+        order = order[::-1]
     return names, states
 
 

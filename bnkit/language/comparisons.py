@@ -7,7 +7,9 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from bnkit import limits
 from bnkit.errors import listing
+from bnkit.language import runs
 from bnkit.language.syntax import Node
 from bnkit.model.expression import Apply, Constant, Expression, InState, Reference, chain
 
@@ -15,9 +17,13 @@ if TYPE_CHECKING:
     from bnkit.language.resolve import Resolver
 
 _LEAVES = ("name", "quoted", "number")
+_MOST_COPIES = 1000
 
 
 def comparison(resolver: Resolver, node: Node) -> Expression:
+    outer, last = resolver.copies, node.parts[-1]
+    limits.require(outer, _MOST_COPIES, "copies of one comparison", "Give the inner part a variable.")
+    resolver.copies *= max(len(last.parts), 2) if node.text.endswith("in") else min(len(node.operators), 2)
     links = []
     for sign, (left, right) in zip(node.operators, pairwise(map(resolver.picked, node.parts)), strict=True):
         if sign in ("=", "!="):
@@ -27,6 +33,7 @@ def comparison(resolver: Resolver, node: Node) -> Expression:
         else:
             a, b = resolver.number(left), resolver.number(right)
             links.append(Apply(sign, (a, b), "condition", f"{a.text} {sign} {b.text}"))
+    resolver.copies = outer
     return links[0] if len(links) == 1 else chain("and", links, " and ".join(link.text for link in links))
 
 
@@ -82,6 +89,7 @@ def _as_words(resolver: Resolver, a: Expression, b: Expression, node: Node) -> t
 
 def _among(resolver: Resolver, left: Node, right: Node, sign: str) -> Expression:
     if right.kind == "range":
+        runs.require_rising(resolver, right)
         value, (first, last, *step) = resolver.number(left), map(resolver.number, right.parts)
         text = f"{first.text}..{last.text}" + "".join(f" by {one.text}" for one in step)
         tests: list[Expression] = [Apply("<=", pair, "condition") for pair in ((first, value), (value, last))]
@@ -92,6 +100,10 @@ def _among(resolver: Resolver, left: Node, right: Node, sign: str) -> Expression
     elif right.kind in ("set", "list", "group") and right.parts:
         value, tests = resolver.expression(left), [equal(resolver, left, part, "=") for part in right.parts]
         text = "{" + ", ".join(test.text.rpartition(" = ")[2] for test in tests) + "}"
+        if right.kind != "set" and len(tests) == 2 and value.type == "number":
+            low, high = text[1:-1].partition(", ")[::2]
+            fix = f"Write {text} for the two values, or {low} <= {value.text} <= {high} for the interval."
+            raise resolver.fault(right, "these brackets can be read in two ways", fix)
         inside = chain("or", tests, "")
         if isinstance(value, Reference) and all(isinstance(test, InState) for test in tests):
             positions = {state for test in tests if isinstance(test, InState) for state in test.states}

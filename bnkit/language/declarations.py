@@ -29,6 +29,8 @@ _QUOTED = re.compile(r'"((?:[^"]|"")+)"')
 _INDEX = re.compile(r"(?:^|,)\s*([^\W\d]\w*)\s+in\s")
 _WHOLE_NUMBERS = re.compile(r"(?:0|-?[1-9][0-9]*)(?:, ?(?:0|-?[1-9][0-9]*))*")
 _RANGE_IN_A_LIST = re.compile(r"-?[0-9]+\s*\.\.\s*\w+(?: by .*)?")
+# The key under which the states of the ranges so far are counted.
+_SPELT = ("range",)
 
 
 class Instance(NamedTuple):
@@ -69,6 +71,8 @@ def _repeat(definition: Definition, names: Names, room: int) -> list[Instance]:
         declared or not any(word in names.parameters for word in re.findall(r"\w+", inside))
     ):
         return ordinary
+    if len(set(declared)) < len(declared):
+        raise InvalidNetwork(f"{name}: two indices have the same name", locate(name))
     root = Resolver(inside, names, dict.fromkeys(declared, 0)).root()
     found: list[tuple[tuple[int, ...], dict[str, int]]] = [((), {})]
     for part in root.parts if root.kind == "group" else (root,):
@@ -163,6 +167,8 @@ def _range(resolver: Resolver) -> States:
     limits.require(int(steps) + 1, limits.STATES, "states")
     key = ("range", first, steps // 1, step)
     if key not in resolver.names.remembered:
+        spelt = resolver.names.remembered[_SPELT] = resolver.names.remembered.get(_SPELT, 0) + int(steps) + 1
+        limits.require(spelt, limits.TABLE_CELLS, "states in all the different ranges")
         offsets = numbers.multiply(Rational(np.arange(int(steps) + 1)), numbers.constant(step))
         resolver.names.remembered[key] = state_lists.of_values(numbers.add(offsets, numbers.constant(first)))
     states: States = resolver.names.remembered[key]

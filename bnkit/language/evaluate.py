@@ -91,7 +91,7 @@ def evaluate(expression: Expression, grid: Grid, live: Array = EVERYWHERE) -> An
     values = [evaluate(argument, grid, live) for argument in expression.arguments]
     if expression.operator in _COMPARE:
         compare = _COMPARE[expression.operator]
-        return compare(numbers.compare(*values), 0) if isinstance(values[0], Numbers) else compare(*values)
+        return compare(_order(*values), 0) if isinstance(values[0], Numbers) else compare(*values)
     if expression.operator in _TOTAL:
         function = _TOTAL[expression.operator]
         return (
@@ -115,6 +115,13 @@ def _guarded(expression: Apply, grid: Grid, live: Array) -> Any:
     return result
 
 
+def _order(a: Numbers, b: Numbers) -> Array:
+    """Inexact numbers that tie are equal, so sqrt(2)^2 = 2 does not hang on the last bit."""
+    order = numbers.compare(a, b)
+    exact = isinstance(a, Rational) and isinstance(b, Rational)
+    return order if exact else np.where(numbers.tied(a, b), 0, order)
+
+
 def is_whole(a: Numbers) -> Array:
     return np.asarray(numbers.compare(numbers.floor(_finite(a)), a) == 0)
 
@@ -126,7 +133,13 @@ def _finite(a: Numbers) -> Numbers:
 
 
 def _floor(a: Numbers) -> Rational:
-    return numbers.floor(_finite(a))
+    """An inexact number that rounding has left a hair below a whole one counts as that one."""
+    below = numbers.floor(_finite(a))
+    if isinstance(a, Rational):
+        return below
+    above = numbers.add(below, numbers.ONE)
+    hair = numbers.tied(a, above) & (numbers.floats(numbers.subtract(above, a)) < 1e-9)
+    return numbers.floor(numbers.where(hair & (numbers.compare(a, below) > 0), above, below))
 
 
 def safe(a: Numbers, bad: Array, live: Array, problem: str) -> Numbers:

@@ -19,8 +19,8 @@ from bnkit.engine.numbers import ONE, Numbers, floats, sign, subtract
 from bnkit.engine.rational import Array, Rational
 from bnkit.language.evaluate import EVERYWHERE, choose, forbid, is_whole, power, require_table
 
-# Past this many binary digits in a table, a binomial's fractions would take seconds to write out.
-_EXACT_BITS = 2**27
+# Past this many binary digits in a table, its fractions would take seconds to write out.
+EXACT_BITS = 2**27
 
 
 def _require(holds: Array, problem: str) -> None:
@@ -37,6 +37,7 @@ def _counts(values: Numbers, low: Numbers, high: Numbers) -> tuple[Array, Number
 
 def _require_count(value: Numbers, name: str) -> None:
     _require(is_whole(value) & (sign(value) >= 0), f"needs {name} to be a whole number that is not negative")
+    _require(floats(value) < 1e300, f"needs {name} to be below 1e300")
 
 
 def binomial(values: Numbers, n: Numbers, p: Numbers) -> Numbers:
@@ -46,7 +47,7 @@ def binomial(values: Numbers, n: Numbers, p: Numbers) -> Numbers:
     inside, k = _counts(
         values, numbers.where(sign(q) == 0, n, numbers.ZERO), numbers.where(sign(p) == 0, numbers.ZERO, n)
     )
-    if isinstance(p, Rational) and inside.size * floats(n).max() * rational.bits(p.bottom) < _EXACT_BITS:
+    if isinstance(p, Rational) and inside.size * floats(n).max() * rational.bits(p.bottom) < EXACT_BITS:
         ways = choose(EVERYWHERE, n, k)
     else:
         from scipy.special import betaln
@@ -66,6 +67,15 @@ def hypergeometric(values: Numbers, population: Numbers, successes: Numbers, dra
     forced = subtract(draws, failures)
     low = numbers.where(sign(forced) > 0, forced, numbers.ZERO)
     inside, k = _counts(values, low, numbers.where(numbers.compare(draws, successes) < 0, draws, successes))
+    if inside.size * floats(draws).max() * np.log2(floats(population).max() + 1) > 4 * EXACT_BITS:
+        # Each count's mass follows from the one before, which keeps more digits than three huge factorials.
+        good, bad, drawn = floats(successes), floats(failures), floats(draws)
+        counts = floats(low) + np.arange(inside.shape[-1] - 1)
+        ratios = (good - counts) / (counts + 1) * ((drawn - counts) / (bad - drawn + counts + 1))
+        logs = np.pad(np.log(np.where(ratios > 0, ratios, 1)).cumsum(-1), ((0, 0), (1, 0)))
+        chosen = np.take_along_axis(logs, floats(subtract(k, low)).astype(np.intp), -1)
+        mass = numbers.where(inside, wide.of_logs(chosen), numbers.ZERO)
+        return numbers.divide(mass, numbers.total(mass, -1))
     ways = numbers.multiply(
         choose(EVERYWHERE, successes, k), choose(EVERYWHERE, failures, subtract(draws, k))
     )

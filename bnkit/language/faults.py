@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from types import TracebackType
 
-from bnkit.errors import Error, InvalidNetwork, InvalidQuery, TooLarge
+from bnkit.errors import MOST_ERRORS, Error, InvalidNetwork, InvalidQuery, TooLarge, raise_all
 from bnkit.model.text import locate
 
 
 class blaming:
     """Within the block, an error is laid at the door of `name` and added to `errors`.
 
-    A job that is too large is not gathered: it ends the pass at once.
+    A job that is too large is not gathered: it ends the pass at once. So do more errors than are shown.
     """
 
     def __init__(self, name: str, errors: list[Error]) -> None:
@@ -31,5 +31,8 @@ class blaming:
             return False
         for one in (error, *error.others):
             one.where, one.others = one.where or locate(self.name), ()
-            self.errors.append(one)
+            if not one.where or all(one.where != known.where for known in self.errors[-MOST_ERRORS:]):
+                self.errors.append(one)
+        if len(self.errors) > MOST_ERRORS:
+            raise_all(self.errors)
         return True

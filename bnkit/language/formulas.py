@@ -71,6 +71,10 @@ def _resolve(role: str, resolver: Resolver, definition: Definition, states: Stat
             return Apply("uniform", (), "number", text)
     node = resolver.root()
     if role == "cause":
+        found = list(runs.runs_in(node))
+        if found and all(run.kind != "list" for run in found):
+            fix = "List each member as a cause of its own, or make them one cause with all(…) or any(…)."
+            raise resolver.fault(node, "a run as a cause can be read in two ways", fix)
         return resolver.condition(node)
     if role == "value" and definition.kind == "chance":
         return _outcome(resolver, node, states)
@@ -85,15 +89,15 @@ def _resolve(role: str, resolver: Resolver, definition: Definition, states: Stat
 def _outcome(resolver: Resolver, node: Node, states: States | None) -> Expression:
     """A `value`, in which a bare word may be one of the variable's own states."""
     if node.kind == "if":
+        for word in node.parts[1:]:
+            if _borrowed_state(resolver, word, states):
+                fix = f"If it is an outcome, list the states. If it is a condition, write: variable = {word.text}"
+                raise resolver.fault(word, f"'{word.text}' can be read in two ways", fix)
         return resolver.on_if(node, lambda branch: _outcome(resolver, branch, states))
     if node.kind == "group" and len(node.parts) == 1:
         return _outcome(resolver, node.parts[0], states)
     bare = node.kind in ("name", "quoted", "number") and states is not None and states.values is None
-    if (
-        bare
-        and states is not None
-        and (node.kind == "quoted" or node.text not in resolver.names.declared.exact)
-    ):
+    if bare and states is not None and (node.kind == "quoted" or not _copies(resolver, node.text, states)):
         position = states.find(node.text)
         if position is not None and states.yes is not None:
             return Constant(position == states.yes, "condition", node.text)
@@ -107,6 +111,27 @@ def _outcome(resolver: Resolver, node: Node, states: States | None) -> Expressio
         if states.yes is not None and resolver.is_condition(value)
         else value
     )
+
+
+def _borrowed_state(resolver: Resolver, node: Node, states: States | None) -> bool:
+    """Whether a bare word is another variable's state, in a `value` that would be taken for yes/no."""
+    names = resolver.names
+    return (
+        node.kind == "name"
+        and states is YES_NO
+        and node.text in names.words.exact
+        and node.text not in names.declared.exact
+        and states.find(node.text) is None
+    )
+
+
+def _copies(resolver: Resolver, name: str, states: States) -> bool:
+    """Whether the name is of something that could give one of these states."""
+    names = resolver.names
+    original = names.states[names.variables[name]] if name in names.variables else None
+    if original is None or original.values is not None or states.yes is not None:
+        return name in names.declared.exact
+    return not set(original).isdisjoint(states)
 
 
 def resolve_given(definition: Definition, names: Names, indices: Mapping[str, int]) -> list[int]:
@@ -142,7 +167,7 @@ def implied_states(resolver: Resolver, node: Node) -> States | None:
             if then is otherwise or (then and otherwise and None not in (then.yes, otherwise.yes))
             else None
         )
-    states = names.repeat_states(node.text) if node.kind == "instance" else None
+    states = resolver.states_of(resolver.on_instance(node)) if node.kind == "instance" else None
     if node.kind in ("name", "quoted") and node.text not in resolver.indices:
         name = next(iter(names.declared.matches(node.text)), "")
         if name in names.events or (not name and (node.text in YES_NO or names.words.matches(node.text))):

@@ -15,7 +15,7 @@ from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Array, Rational
 from bnkit.engine.table import Choices, Table
 from bnkit.errors import InvalidNetwork
-from bnkit.language.evaluate import evaluate, full_grid, require_table
+from bnkit.language.evaluate import evaluate, require_table
 from bnkit.language.rows import Context, row_numbers
 from bnkit.model.expression import variables_in
 from bnkit.model.scenario import Noisy
@@ -45,7 +45,7 @@ def gate_table(context: Context, states: States, gate: Noisy) -> tuple[Sequence[
         label = f"{context.name}, cause {text}"
         needed, effect, rescaled = row_numbers(context._replace(name=label), [row], [label], _NO_KEYS)
         scope = [*needed, *(variable for variable in variables_in(cause) if variable not in needed)]
-        grid = full_grid(scope, lowering.states)
+        grid = lowering.grid(scope)
         require_table((len(states), *grid.shape, len(states)))
         with context.naming(grid, text):
             present = np.broadcast_to(evaluate(cause, grid), grid.shape).reshape(grid.shape[: len(scope)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 
@@ -11,12 +12,15 @@ import numpy as np
 
 from bnkit import limits
 from bnkit.engine import numbers
-from bnkit.engine.rational import Array
+from bnkit.engine.execute import run
+from bnkit.engine.join import Space
+from bnkit.engine.plan import eliminate
+from bnkit.engine.rational import Array, Rational
 from bnkit.engine.table import Choices, Table
-from bnkit.language.evaluate import Undefined, evaluate, full_grid
+from bnkit.language.evaluate import NO_VARIABLES, Grid, Undefined, evaluate, full_grid
 from bnkit.model import states as state_lists
 from bnkit.model.expression import CHAINS, Apply, Constant, Expression, InState, Reference, variables_in
-from bnkit.model.network import Variable
+from bnkit.model.network import Variable, reachable
 from bnkit.model.states import YES_NO, States
 
 # An expression over this many combinations is quicker as one table than as several.
@@ -33,6 +37,36 @@ class Lowering:
         self.hidden: list[Variable] = []
         self._named: dict[Expression, Expression] = {}
         self._cells_made = 0
+        self._careful = False
+
+    def start_again_carefully(self) -> None:
+        self.hidden, self._named, self._cells_made, self._careful = [], {}, 0, True
+
+    def grid(self, scope: Sequence[int]) -> Grid:
+        return self.possible_grid(scope) if self._careful else full_grid(scope, self.states)
+
+    def possible_grid(self, scope: Sequence[int]) -> Grid:
+        """The full grid, with each cell that cannot occur standing for one that can.
+
+        Hidden variables may share inputs: the guard `count(x) > 0` never holds while the divisor `count(x)`
+        is 0. A fault in such a cell is no fault of the formula. Finding those cells takes a run of its own.
+        """
+        grid, known = full_grid(scope, self.states), len(self.known)
+        inputs = [()] * known + [one.inputs for one in self.hidden]
+        links = [one for one in sorted(reachable(inputs, scope)) if one >= known]
+        uses = [*scope, *(source for one in links for source in inputs[one])]
+        if len(set(uses)) == len(uses):
+            return grid
+        scopes = [(*inputs[one], one) for one in links]
+        tied = [one for one in scope if any(one in held for held in scopes)]
+        used = {one for held in scopes for one in held}
+        space = Space([len(self.states(one)) if one in used else 1 for one in range(len(inputs))])
+        outcome = run(eliminate(space, scopes, tied), [self.hidden[one - known].table for one in links])
+        shape = [size if one in tied else 1 for one, size in zip(scope, grid.shape, strict=True)]
+        possible = (numbers.sign(outcome.numbers(0, tied)) > 0).reshape(shape)
+        first = dict(zip(scope, np.unravel_index(possible.argmax(), shape), strict=True))
+        moved = {one: np.where(possible, grid.positions[one], first[one]) for one in tied}
+        return grid._replace(positions={**grid.positions, **moved})
 
     def states(self, variable: int) -> States:
         known = len(self.known)
@@ -150,11 +184,8 @@ def _counts(chain: Apply) -> bool:
 
 def _cap_for(comparison: Apply) -> Expression | None:
     """To compare a count with 3, it is enough to count up to 4."""
-    bound = comparison.arguments[-1]
-    if (
-        comparison.operator in _COMPARISONS
-        and isinstance(bound, Constant)
-        and isinstance(bound.value, Fraction)
-    ):
-        return Constant(Fraction(max(math.floor(bound.value) + 1, 0)), "number")
+    for bound in comparison.arguments if comparison.operator in _COMPARISONS else ():
+        with suppress(Undefined):
+            if not variables_in(bound) and isinstance(value := evaluate(bound, NO_VARIABLES), Rational):
+                return Constant(Fraction(max(math.floor(value.fractions()[0]) + 1, 0)), "number")
     return None

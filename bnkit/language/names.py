@@ -128,7 +128,8 @@ def stem_of(name: str) -> str | None:
 def quoted(name: str) -> str:
     """The name as it is shown in a question: in quotes if it might be read as anything else."""
     plain = _PLAIN.fullmatch(stem_of(name) or name) or ("," not in name and literal(name))
-    return name if plain and name not in OPERATOR_WORDS else '"' + name.replace('"', '""') + '"'
+    joins = " and " in name or " or " in name
+    return name if plain and not joins and name not in OPERATOR_WORDS else '"' + name.replace('"', '""') + '"'
 
 
 @lru_cache(2**14)

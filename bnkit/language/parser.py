@@ -29,6 +29,7 @@ _THOUSANDS = re.compile(r"(?<![\w.,])[0-9]{1,3},0[0-9]{2}(?![\w.])")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _KINDS = {"(": "group", "[": "list", "{": "set"}
 _REMEMBERED = 4096
+_COMMA_FIX = "Write 80000 or 0.2, or add a space. A decimal comma is read only where the number stands alone."
 T = TypeVar("T")
 
 
@@ -65,7 +66,7 @@ class _Parser(Scanner):
         With `subject`, the first is a variable whose states the others name.
         """
         items: list[Node] = []
-        outer = self.expected
+        outer, tight, spaced = self.expected, 0, False
         while not (self.sign == closer and (not items or closer)):
             at = self.at
             if self.take("|"):
@@ -73,10 +74,17 @@ class _Parser(Scanner):
                 break
             if items and not self.take(","):
                 raise self.unexpected(closer)
-            if items and not self.spaced and self.text[at - 1].isdigit():
+            after_digit = bool(items) and not self.spaced and self.text[at - 1].isdigit()
+            if after_digit:
                 self.refuse_thousands(at, closer)
+            spaced |= bool(items) and self.spaced
             self.expected = self.states_of(items[0]) if subject and items else outer
             items.append(self.nested(self.conditional))
+            if after_digit and self.text[at + 1].isdigit() and items[-1].kind != "compare":
+                tight = at
+            # In min(x, 1,500) one comma is unlike the others.
+            if tight and spaced:
+                raise fault(self.text, tight, "a comma inside a number", _COMMA_FIX)
             if not closer and not self.sign:
                 break
         return tuple(items)
@@ -84,8 +92,7 @@ class _Parser(Scanner):
     def refuse_thousands(self, comma: int, closer: str) -> None:
         start = len(self.text[:comma].rstrip("0123456789"))
         if _THOUSANDS.match(self.text, start) or (not closer and self.text[self.at : self.at + 1].isdigit()):
-            fix = "Write 80000 or 0.2. A decimal comma is read only where the number stands alone."
-            raise fault(self.text, comma, "a comma inside a number", fix)
+            raise fault(self.text, comma, "a comma inside a number", _COMMA_FIX)
 
     def nested(self, rule: Callable[[], T]) -> T:
         self.depth += 1
@@ -112,7 +119,10 @@ class _Parser(Scanner):
 
     def negation(self) -> Node:
         at = self.at
-        if self.sign == "not" and not self.name_end() and self.take("not"):
+        # No comparison starts with `not in`, but a name may start with `in`.
+        if self.sign in ("not", "not in") and not self.name_end():
+            self.sign_end = self.sign_end if self.sign == "not" else at + len("not")
+            self.take(self.sign)
             return Node("not", "", (self.nested(self.negation),), at)
         parts, operators = [self.span()], []
         while operator := self.take_comparison(parts[-1]):

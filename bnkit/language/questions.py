@@ -150,7 +150,7 @@ class _Reader(Resolver):
             raise self.fault(node, f"{kind} needs {'nothing' if before else 'something'} before the bar", fix)
         if kind in ("P", "odds"):
             self.refuse_slash(before, bool(after))
-        groups = [runs.spread(self, item, self.expression) for item in before]
+        groups = [runs.stated(self, item, self.expression) for item in before]
         labels = [runs.shown(self, item, group) for item, group in zip(before, groups, strict=True)]
         targets = [target for group in groups for target in group]
         if kind == "independent":
@@ -224,7 +224,7 @@ class _Reader(Resolver):
             raise self.fault(node, "independent takes two variables", "Write: independent(a, b | c)")
         for target in targets:
             self.variable(target, node)
-        known = [one for item in after for one in runs.spread(self, item, self.expression)]
+        known = [one for item in after for one in runs.stated(self, item, self.expression)]
         known += [
             InState(one.variable, (one.state,), one.text)
             for one in self.given
@@ -247,7 +247,7 @@ class _Reader(Resolver):
                 found.append(self.uncertain(item))
             else:
                 found += [
-                    one for member in runs.spread(self, item, self.condition) for one in self.split(member)
+                    one for member in runs.stated(self, item, self.condition) for one in self.split(member)
                 ]
         return tuple(found)
 
@@ -282,7 +282,7 @@ class _Reader(Resolver):
 
     def interventions(self, node: Node) -> list[Finding]:
         found: list[Finding] = []
-        for member in runs.spread(self, node, self.condition):
+        for member in runs.stated(self, node, self.condition):
             for one in self.split(member):
                 if not isinstance(one, Observation | Intervention):
                     raise self.fault(

@@ -44,6 +44,8 @@ class Resolver:
         # While a run such as `toss(1..6)` is being spread out: which of its members is meant, of how many.
         self.member: tuple[int, int] | None = None
         self.runs: dict[int, list[tuple[int, ...]]] = {}
+        # How often the node in hand is read: `0 < x < 5` and `x in {1, 2}` each read x twice.
+        self.copies = 1
 
     def root(self) -> Node:
         return parser.parse(self.text, self.names, self.indices)
@@ -126,6 +128,7 @@ class Resolver:
         if node.kind != "range":
             only = self.whole(node)
             return range(only, only + 1)
+        runs.require_rising(self, node)
         first, last, step = (*map(self.whole, node.parts), 1)[:3]
         if step <= 0:
             raise self.fault(node.parts[2], "a range's step must be above 0")
@@ -136,7 +139,7 @@ class Resolver:
 
     def expression(self, node: Node) -> Expression:
         if node.kind in ("compare", "state") and self.member is None and next(runs.runs_in(node), None):
-            members = runs.spread(self, node, self.condition)
+            members = runs.stated(self, node, self.condition)
             return chain("and", members, " and ".join(member.text for member in members))
         resolve: Callable[[Node], Expression] | None = getattr(
             self, "on_" + node.kind.replace("^", "power"), None
@@ -243,13 +246,16 @@ class Resolver:
         if len(node.parts) == 1:
             inner = self.expression(node.parts[0])
             return replace(inner, text=f"({inner.text})") if isinstance(inner, Apply | InState) else inner
-        parts = [self.condition(part) for part in node.parts]
+        parts = self.conjuncts(node)
         if not parts:
             raise self.fault(node, "these brackets are empty")
         return chain("and", parts, f"({', '.join(part.text for part in parts)})")
 
+    def conjuncts(self, node: Node) -> list[Expression]:
+        return [one for part in node.parts for one in runs.stated(self, part, self.condition)]
+
     def on_and(self, node: Node) -> Expression:
-        parts = [self.condition(part) for part in node.parts]
+        parts = self.conjuncts(node) if node.kind == "and" else list(map(self.condition, node.parts))
         return chain(node.kind, parts, f" {node.kind} ".join(part.text for part in parts))
 
     on_or = on_and

@@ -13,7 +13,7 @@ from bnkit.engine import numbers, rational
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Array, Rational
 from bnkit.errors import Error, InvalidNetwork, listing, nearest, raise_all
-from bnkit.language.evaluate import Grid, Undefined, evaluate, full_grid, require_table
+from bnkit.language.evaluate import Grid, Undefined, evaluate, require_table
 from bnkit.language.families import FAMILIES
 from bnkit.language.formulas import REST, Formulas, cells_of
 from bnkit.language.keys import MOST_REPORTED
@@ -144,10 +144,10 @@ def row_numbers(
     keyed = owners.ndim
     parts = [one for row in meanings for one in (row.values() if isinstance(row, dict) else (row,))]
     inputs = context.inputs_for([part for part in parts if not isinstance(part, Constant)], keyed)
-    grid = full_grid(inputs, context.lowering.states)
+    grid = context.lowering.grid(inputs)
     width = len(context.states) if context.states else 1
     require_table((*grid.shape, width))
-    owners = np.broadcast_to(owners.reshape(owners.shape + (1,) * (len(inputs) - keyed)), grid.shape).ravel()
+    owners = np.broadcast_to(owners[tuple(map(grid.positions.__getitem__, range(keyed)))], grid.shape).ravel()
     cells = _assembled(context, rows, meanings, owners, grid, keyed)
     notes: list[str] = []
 
@@ -186,7 +186,8 @@ def _assembled(
     index, used = template[owners], len(constants)
     for number, column, formula in varying:
         lines = np.flatnonzero(owners == number)
-        positions = dict(zip(grid.positions, np.unravel_index(lines, grid.shape), strict=False))
+        cells = np.unravel_index(lines, grid.shape)
+        positions = {one: np.broadcast_to(at, grid.shape)[cells] for one, at in grid.positions.items()}
         own = Grid(positions, grid.states, lines.shape)
         with context.naming(own, rows[number], keyed):
             values = _family(formula, own, context) if isinstance(column, slice) else _cell(formula, own)

@@ -51,6 +51,27 @@ def spread(resolver: Resolver, node: Node, resolve: Callable[[Node], Expression]
     return found
 
 
+def stated(resolver: Resolver, node: Node, resolve: Callable[[Node], Expression]) -> list[Expression]:
+    """As `spread`, outside any count, where a run is one statement: `not` and `or` take it whole."""
+    while node.kind == "group" and len(node.parts) == 1 and next(runs_in(node), None):
+        node = node.parts[0]
+    if resolver.member is not None or node.kind in ("and", "or", "not", "if", "group"):
+        return [resolve(node)]
+    if node.kind == "compare" and "!=" in node.operators and len(list(runs_in(node))) > 1:
+        fix = "Write any(… != …) if one member must differ, or all(… != …) if each must."
+        raise resolver.fault(node, "'!=' between runs can be read in two ways", fix)
+    return spread(resolver, node, resolve)
+
+
+def require_rising(resolver: Resolver, node: Node) -> None:
+    """A range with a parameter may be empty, but `6..1` is a slip."""
+    first, last, *step = node.parts
+    if first.kind == last.kind == "number" and resolver.exact(last) < resolver.exact(first):
+        raise resolver.fault(node, "a range must rise", f"Write {last.text}..{first.text}.")
+    if step and step[0].kind in ("number", "minus") and resolver.exact(step[0]) <= 0:
+        raise resolver.fault(step[0], "a range's step must be above 0")
+
+
 def shown(resolver: Resolver, node: Node, members: Sequence[Expression]) -> str:
     """A run as it was typed, not member by member."""
     if next(runs_in(node), None) is None:

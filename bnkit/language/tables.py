@@ -12,10 +12,11 @@ import numpy as np
 from bnkit import limits
 from bnkit.engine import numbers, table
 from bnkit.engine.numbers import Numbers
-from bnkit.engine.rational import Array
+from bnkit.engine.rational import Array, Rational, bits
 from bnkit.engine.table import Choices, Table
 from bnkit.errors import InvalidNetwork, listing
-from bnkit.language.evaluate import EVERYWHERE, evaluate, forbid, full_grid, require_table
+from bnkit.language.evaluate import EVERYWHERE, evaluate, forbid, require_table
+from bnkit.language.families import EXACT_BITS
 from bnkit.language.formulas import PLAIN_DECIMALS, REST
 from bnkit.language.gates import gate_table
 from bnkit.language.keys import key_text, row_owners
@@ -26,6 +27,8 @@ from bnkit.model.literals import literal
 from bnkit.model.scenario import Dense, KeyedRows, Noisy, OneRow, Row, Rule, Value, Weight
 from bnkit.model.states import States
 from bnkit.model.text import locate
+
+_FEW_DENOMINATORS = 100
 
 
 class Built(NamedTuple):
@@ -39,6 +42,17 @@ class Built(NamedTuple):
 
 def build_table(context: Context, rule: Rule, keyed: int) -> Built:
     """`keyed` is how many of the parents were listed in `given`."""
+    try:
+        return _table(context, rule, keyed)
+    except InvalidNetwork:
+        if not context.lowering.hidden:
+            raise
+    # The fault may lie where hidden variables are in states that cannot occur together.
+    context.lowering.start_again_carefully()
+    return _table(context, rule, keyed)
+
+
+def _table(context: Context, rule: Rule, keyed: int) -> Built:
     if isinstance(rule, Value):
         return _value(context, rule.formula)
     states = context.states
@@ -151,7 +165,7 @@ def require_shape(context: Context, cells: Array, shape: tuple[int, ...]) -> Non
 def _value(context: Context, text: str) -> Built:
     formula = context.lowering.shrink(context.formulas["value", text])
     inputs = context.inputs_for([formula])
-    grid = full_grid(inputs, context.lowering.states)
+    grid = context.lowering.grid(inputs)
     with context.naming(grid, text):
         taken, choices = classify(evaluate(formula, grid), formula)
         states = context.states or taken
@@ -185,11 +199,19 @@ def _positions(taken: States, states: States, condition: bool) -> Array:
 def _weight(context: Context, states: States, text: str) -> Built:
     formula = context.lowering.shrink(context.formulas["weight", text])
     inputs = context.inputs_for([formula])
-    grid = full_grid([*inputs, len(context.parents)], context.lowering.states)
+    grid = context.lowering.grid([*inputs, len(context.parents)])
     with context.naming(grid, text):
         weights = numbers.spread(evaluate(formula, grid), grid.shape)
         forbid(numbers.sign(weights) < 0, EVERYWHERE, "is negative")
+    # A weight such as 1/k has as many denominators as states, and a row's total is as long as all of them.
+    if isinstance(weights, Rational) and weights.bottom.size > 1:
+        different = min(len(np.unique(weights.bottom)), len(states))
+        if (
+            different > _FEW_DENOMINATORS
+            and different * bits(weights.bottom) * weights.top.size > 4 * EXACT_BITS
+        ):
+            weights = numbers.inexact(weights)
     totals = numbers.total(weights, -1)
-    with context.naming(full_grid(inputs, context.lowering.states), text):
+    with context.naming(context.lowering.grid(inputs), text):
         forbid(numbers.sign(totals) == 0, EVERYWHERE, "is 0 for every state")
     return Built(states, inputs, table.of_numbers(numbers.divide(weights, totals)))
