@@ -56,6 +56,15 @@ def limited(
         _limits.reset(token)
 
 
+@contextmanager
+def within_the_stack() -> Iterator[None]:
+    """Formulas and events that are each within the limit of nesting can together be too deep for Python."""
+    try:
+        yield
+    except RecursionError:
+        raise TooLarge("this is nested too deeply", fix="Give an inner part a variable of its own.") from None
+
+
 def memory_allowed(wanted: float) -> int:
     """The bytes that a run which would like `wanted` may use: by default, half of what is available."""
     chosen = current().memory

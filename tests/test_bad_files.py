@@ -256,3 +256,9 @@ def test_a_flood_of_errors_is_cut_short(run, write):
     result = run("check", write(text))
     assert result.err.count("model.yaml") == 100
     assert "more errors" in result.err
+
+
+def test_deep_events_inside_each_other_are_refused(load):
+    events = "".join(f"  e{n + 1}: {'x or 1 + 2 * abs(' * 20}e{n}{') > 0' * 20}\n" for n in range(20))
+    with pytest.raises(bnkit.TooLarge):
+        bnkit.query(load("variables: {x: {table: 0.5}}\nevents:\n  e0: x\n" + events), "P(e20)")

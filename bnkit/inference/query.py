@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import compress
 
+from bnkit import limits
 from bnkit.engine import numbers
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.rational import Rational
@@ -45,8 +46,9 @@ def query(
     A fraction is found where that is cheap; `exact=True` insists on one and `exact=False` does not look.
     `top` is how many assignments `MAP` and `MPE` rank.
     """
-    read = read_question(network, question, read_evidence(network, evidence))
-    return answer(network, read, exact=exact, top=top, engine=engine)
+    with limits.within_the_stack():
+        read = read_question(network, question, read_evidence(network, evidence))
+        return answer(network, read, exact=exact, top=top, engine=engine)
 
 
 def answer(

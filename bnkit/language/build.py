@@ -36,6 +36,7 @@ class _Draft(NamedTuple):
     formulas: Formulas
 
 
+@limits.within_the_stack()
 def build(scenario: Scenario, parameters: Mapping[str, object] | None = None) -> Network:
     """Raises the file's first error, with all the others that can be told in `others`."""
     settings = checked_settings(scenario, parameters or {})
