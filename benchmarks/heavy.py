@@ -64,14 +64,17 @@ def squeezed(side: int = 18) -> Iterator[list[str]]:
     """The far corner of a grid, with all the memory that it wants and then with less."""
     net, answers = networks.network(f"grid-{side}"), []
     corner = partial(bnkit.posterior, net, f"v{side * side - 1}")
-    wanted = traced(corner)
+    corner()
+    wanted = min(traced(corner), traced(corner))
     for share in (None, 3, 10):
         with bnkit.limited(memory=share and wanted // share):
             start = time.perf_counter()
             answers.append(corner().probabilities)
+            seconds, peak = time.perf_counter() - start, traced(corner)
             yield [
                 size_text(wanted // (share or 1)),
-                duration(time.perf_counter() - start),
+                size_text(peak),
+                duration(seconds),
                 f"{answers[-1][0]:.12f}",
             ]
     assert np.allclose(answers, answers[0], rtol=1e-12, atol=0)
@@ -81,4 +84,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         print_table([f"worst of {QUESTIONS} questions", "time", "memory", "target"], commands(Path(scratch)))
     print_table(["marginals of", "info's peak", "traced peak", "ratio"], predictions())
-    print_table(["memory for an 18×18 grid", "time", "answer"], squeezed())
+    print_table(["memory for an 18×18 grid", "traced peak", "time", "answer"], squeezed())

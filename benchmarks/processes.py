@@ -55,7 +55,7 @@ def jobs(folder: Path) -> Iterator[tuple[str, str, list[object]]]:
     for size, target in ((200, "1 s"), (2000, "")):
         path = written("gate.yaml", noisy_or(size))
         yield f"a noisy-OR of {size:,} causes", target, ["query", path, "P(cause(1) | effect)"]
-    for size, target in ((400, "1 s"), (1000, "")):
+    for size, target in ((400, "1 s"), (800, "")):
         question = f"P(count(draw(1..{size}) = black))"
         yield (
             f"a count over {size:,} draws from the urn",

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import pytest
 
-import bnkit
 from bnkit.cli.main import COMMANDS, cli
 
 
@@ -91,7 +90,8 @@ def test_it_works_or_says_why_not(run, write, tmp_path, monkeypatch, command, na
     kind = KINDS[name]
     path = write("parameters: {p: 0.3}\n" + kind.text)
     if kind.imported:
-        bnkit.save(bnkit.load(path), path := tmp_path / "model.net")
+        assert run("convert", path, "model.net").status == 0
+        path = "model.net"
     ((variable, state),) = kind.finding.items()
     write(json.dumps(kind.finding), "seen.json")
     write(f"{variable}\nyes\nno\nyes\n", "cases.csv")

@@ -10,7 +10,7 @@ import pytest
 import bnkit
 from bnkit.cli.main import COMMANDS
 
-BNKIT = [sys.executable, "-c", "from bnkit.cli.main import main; main()"]
+BNKIT = [sys.executable, "-m", "bnkit"]
 
 
 def test_an_answer_is_the_question_as_understood(run):

@@ -214,7 +214,7 @@ def test_best_says_what_it_has_not_seen(run, write):
     [
         (["query", "best(drill | result = open)"], 2, "hangs on the decision test"),
         (["query", "P(oil | result = open)"], 2, "hangs on the decision test"),
-        (["query", "E(payoff)"], 2, "hangs on the decision drill"),
+        (["query", "E(payoff)"], 2, "hangs on the decisions drill, test"),
         (["query", "best(test | result = open)"], 2, "result = open follows from the decision test"),
         (["decide", "--given", "result != none"], 2, "follows from the decision test"),
         (["query", "best(test | test = run)"], 2, "test is already set"),

@@ -240,6 +240,27 @@ def test_long_gates_and_counts_stay_small(load):
     assert set(bnkit.to_networkx(network)) == set(network.index)
 
 
+@pytest.mark.parametrize("chance", ["0.3", "1e-4", "1e-40"])
+def test_a_long_count_in_every_arithmetic(load, chance):
+    network = load(f"""
+        variables:
+          biased: {{table: 1/4}}
+          x(i in 1..70): {{table: {chance} if biased else 1/2}}
+          total: {{value: count(x(1..70))}}
+    """)
+    p = F(chance)
+    weights = [math.comb(70, k) * p**k * (1 - p) ** (70 - k) for k in range(71)]
+    assert list(bnkit.posterior(network, "total", "biased", exact=True).values()) == weights
+    counted = bnkit.posterior(network, "total").probabilities
+    assert counted == pytest.approx(
+        [w / 4 + F(3 * math.comb(70, k), 2**72) for k, w in enumerate(weights)], rel=1e-11
+    )
+    everything = bnkit.marginals(network, "biased, total = 69")
+    assert everything["x(7)"]["no"] == pytest.approx(1 / 70, rel=1e-10)
+    assert everything.log_evidence == pytest.approx(math.log(70 * (1 - p) / 4) + 69 * math.log(p), rel=1e-12)
+    assert bnkit.query(network, "MAP(total | biased)").best == {"total": str(weights.index(max(weights)))}
+
+
 def test_a_network_can_be_pickled():
     copy = pickle.loads(pickle.dumps(bnkit.load("fault-tree")))
     assert bnkit.check(copy)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -105,10 +104,3 @@ def cli() -> None:
     For completion in bash (or zsh_source, in zsh):
       eval "$(_BNKIT_COMPLETE=bash_source bnkit)"
     """
-
-
-def main() -> None:
-    output.prepare_streams()
-    # Being told to stop is an interruption too, so a half-written output is cleared away.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    cli(prog_name="bnkit")

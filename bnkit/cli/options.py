@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any
@@ -51,7 +52,7 @@ def output_option(help: str, required: bool = True) -> Callable[[Command], Comma
 
 
 def open_network(file: str, settings: Sequence[str] = ()) -> Network:
-    from bnkit.formats.files import load
+    from bnkit.formats.files import collector_paused, load
 
     parameters = {}
     for setting in settings:
@@ -61,7 +62,10 @@ def open_network(file: str, settings: Sequence[str] = ()) -> Network:
                 f"--set {setting}: this needs a name, '=' and a value", fix="Write: --set accuracy=0.9"
             )
         parameters[name] = value
-    network = load(file, parameters)
+    # A large network is millions of objects that live to the end; looking for garbage among them takes seconds.
+    with collector_paused():
+        network = load(file, parameters)
+        gc.freeze()
     for note in network.scenario.notes:
         output.note(note)
     return network

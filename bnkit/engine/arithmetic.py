@@ -22,10 +22,19 @@ class Underflow(Exception):
     """The numbers in one table span more than a double can hold."""
 
 
+def _rearrange_first(value: tuple[Any, ...], move: Callable[[Array], Array]) -> tuple[Any, ...]:
+    return move(value[0]), *value[1:]
+
+
 class Arithmetic(NamedTuple):
+    """`rearrange` applies a function to a value's array, whose cells are summed by `add` from `zero`."""
+
     load: Callable[[Table, Index], Any]
     join: Callable[[Join, Any, Any], Any]
     numbers: Callable[[Any], Numbers]
+    rearrange: Callable[[Any, Callable[[Array], Array]], Any] = lambda value, move: move(value)
+    add: np.ufunc = np.add
+    zero: float = 0
 
 
 # Plain doubles, for runs in which nothing can underflow.
@@ -64,9 +73,13 @@ def _load_scaled(table: Table, index: Index) -> Scaled:
 
 
 # Doubles that are rescaled whenever a product could underflow, and give up where that cannot help.
-SCALED = Arithmetic(_load_scaled, _join_scaled, lambda value: wide.of(value[0], float(value[2])))
+SCALED = Arithmetic(
+    _load_scaled, _join_scaled, lambda value: wide.of(value[0], float(value[2])), _rearrange_first
+)
 
-LOGS = Arithmetic(lambda table, index: table.logs[index], add_logs, wide.of_logs)
+LOGS = Arithmetic(
+    lambda table, index: table.logs[index], add_logs, wide.of_logs, add=np.logaddexp, zero=-np.inf
+)
 
 
 def _load_fractions(table: Table, index: Index) -> tuple[Array, int]:
@@ -79,4 +92,5 @@ FRACTIONS = Arithmetic(
     _load_fractions,
     lambda join, left, right: (multiply_exactly(join, left[0], right[0]), left[1] * right[1]),
     lambda value: Rational(np.atleast_1d(value[0]), rational.integers([value[1]])),
+    _rearrange_first,
 )

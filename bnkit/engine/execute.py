@@ -12,6 +12,7 @@ import numpy as np
 from bnkit import limits
 from bnkit.engine import numbers, table
 from bnkit.engine.arithmetic import DOUBLES, FRACTIONS, LOGS, SCALED, Arithmetic, Index, Underflow
+from bnkit.engine.functions import is_large_function, sparing
 from bnkit.engine.join import aligned
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.plan import Plan
@@ -24,6 +25,7 @@ UNIT = table.ones(())
 _LIGHT = 50_000
 _SURELY_FITS = 2_000_000
 _LONG = 10**8
+_SURE = 1e-250
 # A multiplication of small Python integers takes about as long as this many in doubles.
 _EXACT_SLOWDOWN = 100
 APPROXIMATE = "Or estimate the answer with bnkit query --approximate N."
@@ -79,11 +81,23 @@ def run(
     try:
         return run_in(DOUBLES if least > SAFE else SCALED, plan, tables, picks)
     except Underflow:
-        return run_in(LOGS, plan, tables, picks)
+        pass
+    # What underflows is lost, but no number is much above 1, so it cannot matter to a result that is not tiny.
+    with np.errstate(under="ignore"):
+        outcome = run_in(DOUBLES, plan, tables, picks)
+    return (
+        outcome if all(cells.min() > _SURE for cells in outcome.values) else run_in(LOGS, plan, tables, picks)
+    )
 
 
 def run_in(arithmetic: Arithmetic, plan: Plan, tables: Sequence[Table], indices: Iterable[Index]) -> Outcome:
     load, join_values = arithmetic.load, arithmetic.join
+    if (
+        plan.cost > _LIGHT
+        and min(plan.outputs, default=0) > plan.inputs
+        and any(map(is_large_function, tables))
+    ):
+        load, join_values, *_ = sparing(arithmetic)
     slots = [*map(load, tables, indices), load(UNIT, ...)]
     releases: Iterable[Sequence[int]] = repeat(())
     if plan.cost > _LIGHT or arithmetic is FRACTIONS:

@@ -76,7 +76,7 @@ def min_fill(
 ) -> list[int]:
     """Always eliminate the variable that links the fewest strangers. Seeds vary the measure and the ties."""
     graph, size, random = interactions(scopes), sizes.__getitem__, Random(seed)
-    by_states = seed % 2 == 0
+    by_states = seed % 2 == 0 and len(set(map(size, graph))) > 1
     noise = {variable: 1 + random.random() * min(seed // 2, 3) / 6 for variable in graph}
 
     def fill(variable: int) -> float:

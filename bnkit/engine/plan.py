@@ -21,6 +21,7 @@ _GREEDY_EFFORT = 8_000
 _SWEEP_EFFORT = 15_000
 _FILL_EFFORT = 100_000
 _MOST_RESTARTS = 24
+_PATIENCE = 4
 _HOPELESS = 1e14
 _KEPT = 2**40
 _CROWD = 16
@@ -90,13 +91,17 @@ def eliminate(
     best = schedule(space, scopes, next(orders), keep, maximise)
     assert best
     # The second order is a sweep, which is cheap to find; the others are restarts of min-fill.
-    far_worse = 0
+    patience = _PATIENCE
     for restarts in range(math.ceil(_MOST_RESTARTS * min(uses, 1))):
         spent = effort * (_FILL_EFFORT * restarts or _SWEEP_EFFORT)
-        if best.cost < spent or far_worse > 2 or (best.cost > _HOPELESS and restarts > 1):
+        if best.cost < spent or patience <= 0 or (best.cost > _HOPELESS and restarts > 1):
             break
         other = schedule(space, scopes, next(orders), keep, maximise, best.cost * 30)
-        far_worse = 0 if other else far_worse + 1
+        # An order that is far worse, or no different, suggests that more of them will not help.
+        if other is None or abs(other.cost - best.cost) * 50 < best.cost:
+            patience -= 1
+        elif other.cost < best.cost:
+            patience = _PATIENCE
         best = other if other and other.cost < best.cost else best
     return best
 

@@ -45,7 +45,7 @@ FORMATS = (
 
 def load(source: PathLike, parameters: Mapping[str, object] | None = None) -> Network:
     """The network in a file, or a bundled scenario by name, with any `parameters` set."""
-    with _collector_paused():
+    with collector_paused():
         return build(_read(read_source(find(source))), parameters)
 
 
@@ -60,7 +60,7 @@ def write_network(network: Network, path: PathLike) -> Sequence[str]:
     name = os.fspath(path)
     writer = import_module(f"bnkit.formats.{writable_format(name).name}_writer")
     refuse_overwriting(path, network.scenario.file)
-    with _collector_paused():
+    with collector_paused():
         text, notes = writer.write(network)
     write_whole(path, gzip.compress(text.encode(), mtime=0) if name.lower().endswith(".gz") else text)
     return [f"{name}: {note}" for note in notes]
@@ -124,7 +124,7 @@ def new(path: PathLike, example: str | None = None) -> None:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Loading makes many objects and no garbage; looking for cycles among them would double its time."""
     was_on = gc.isenabled()
     gc.disable()

@@ -12,6 +12,8 @@ from bnkit.model.network import Network, reachable
 
 # What planning and running one more table costs, in the multiplications that would take as long.
 TABLE_OVERHEAD = 15_000
+# A plan that is only compared with others gets the quick orders alone.
+_COMPARING = 0.04
 
 
 class Group(NamedTuple):
@@ -42,14 +44,16 @@ def marginal_problems(network: Network, wanted: Sequence[int], observed: Collect
     def split(some: Sequence[int], whole: Problem) -> list[Problem]:
         if len(some) < 2 or whole.plan.cost < 3 * TABLE_OVERHEAD * len(whole.members):
             return [whole]
-        halves = [(half, planned(half, 0.1)) for half in (some[: len(some) // 2], some[len(some) // 2 :])]
+        halves = [
+            (half, planned(half, _COMPARING)) for half in (some[: len(some) // 2], some[len(some) // 2 :])
+        ]
         if min(price(problem) for _, problem in halves) > 0.7 * price(whole):
             return [whole]
         parts = [part for half, problem in halves for part in split(half, problem)]
         return min([whole], parts, key=lambda problems: sum(map(price, problems)))
 
     groups, left = [], dict.fromkeys(wanted)
-    for problem in sorted(split(ends, planned(ends, 0.1)), key=price):
+    for problem in sorted(split(ends, planned(ends, _COMPARING)), key=price):
         if problem.plan.cost > 10 * TABLE_OVERHEAD * len(problem.members):
             problem = min(problem, planned(problem.members, 3), key=price)
         own = [member for member in problem.members if left.pop(member, False) is None]

@@ -70,7 +70,8 @@ def unset_decisions(network: Network, targets: Iterable[int], observed: Collecti
 def require_decided(network: Network, targets: Iterable[int], observed: Collection[int]) -> None:
     if unset := [network.variables[number] for number in unset_decisions(network, targets, observed)]:
         example = ", ".join(equation(decision.name, decision.states[0]) for decision in unset[:3])
+        names, several = listing(decision.name for decision in unset), len(unset) > 1
         raise InvalidQuery(
-            f"the answer hangs on the decision {listing(decision.name for decision in unset)}, which is not set",
-            fix=f"Set it after the bar or with --given, as in: {example}. Or ask bnkit decide.",
+            f"the answer hangs on the decision{'s' * several} {names}, which {'are' if several else 'is'} not set",
+            fix=f"After the bar or with --given, add something like: {example}. Or ask bnkit decide.",
         )

@@ -24,6 +24,8 @@ from bnkit.model.text import locate
 
 # What a caller may pass as evidence: states by variable, a condition, or several of either.
 Evidence: TypeAlias = Mapping[str, object] | str | Sequence["Evidence"] | None
+# A whole file of findings would bury the answer that follows them.
+_MOST_ECHOED = 20
 _NUMERIC = ("P", "odds", "E", "Var")
 
 
@@ -160,7 +162,10 @@ class _Reader(Resolver):
             stated = [self.findings([item]) for item in after]
             shown = [self.shown_findings(item, found) for item, found in zip(after, stated, strict=True)]
             findings = (*(finding for found in stated for finding in found), *self.given)
-            conditions = ", ".join([*filter(None, shown), *(finding.text for finding in self.given)])
+            joined = [finding.text for finding in self.given]
+            if len(joined) > _MOST_ECHOED:
+                joined[3:] = [f"and {len(joined) - 3:,} more findings"]
+            conditions = ", ".join([*filter(None, shown), *joined])
             inside = " ".join(filter(None, [", ".join(labels), conditions and "| " + conditions]))
             ask = Ask(kind, tuple(targets), findings, f"{node.text}({inside})")
         self.asking = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
@@ -52,9 +53,10 @@ class Context(NamedTuple):
     def inputs_for(self, expressions: Sequence[Expression], keyed: int = 0) -> list[int]:
         """The table's axes: all the parents if that is cheap, else only those that it needs."""
         needed = {*range(keyed), *variables_in(*expressions)} - {len(self.parents)}
-        spare = [len(self.lowering.states(one)) for one in range(len(self.parents)) if one not in needed]
-        if not self.lowering.hidden and len(spare) < 9 and np.prod(spare, dtype=float) <= SMALL:
-            return list(range(len(self.parents)))
+        if not self.lowering.hidden:
+            spare = [len(self.lowering.states(one)) for one in range(len(self.parents)) if one not in needed]
+            if len(spare) < 9 and math.prod(spare) <= SMALL:
+                return list(range(len(self.parents)))
         return sorted(needed)
 
     @contextmanager
