@@ -1,4 +1,4 @@
-"""bnkit against pgmpy and each of pyAgrum's exact engines, in one run, with every answer compared.
+"""bnkit against pgmpy and each of pyAgrum's exact engines, in one run, with their answers compared.
 
 python -m benchmarks.inference [--seed S] [--chart FILE] [NETWORK ...]
 """
@@ -109,47 +109,53 @@ def time_agrum(
     import pyagrum
 
     model, everything = networks.to_agrum(net), range(len(net.variables))
+    if work == "mpe":
+        return time_agrum_mpe(model, runs[0])
     engine = getattr(pyagrum, name)(model)
 
     def ask(target: int, evidence: dict[int, int], first: bool) -> Any:
         if work == "same" and not first:
             engine.updateEvidence(evidence)
-        else:
-            engine.setEvidence(evidence)
-            if work in ("new", "same"):
-                engine.setTargets({target})
-        if work == "mpe":
-            with suppress(pyagrum.FatalError):
-                return 2 ** engine.mpeLog2Posterior()[1]
-            return None
-        return (
-            [engine.posterior(one) for one in everything] if work == "marginals" else engine.posterior(target)
-        )
-
-    def copied(*question: Any) -> Any:
-        """The engine reuses its tables, so each answer has to be taken out of it."""
-        answer = ask(*question)
-        return (
-            answer
-            if work == "mpe"
-            else [one.tolist() for one in answer]
-            if work == "marginals"
-            else answer.tolist()
-        )
-
-    def flat(some: list[list[Question]]) -> list[tuple[Any, ...]]:
-        return [(*question, not position) for run in some for position, question in enumerate(run)]
+            return engine.posterior(target)
+        engine.setEvidence(evidence)
+        if work == "marginals":
+            return [engine.posterior(one) for one in everything]
+        engine.setTargets({target})
+        return engine.posterior(target)
 
     def dropped(*question: Any) -> None:
         ask(*question)
 
+    def copied(*question: Any) -> Any:
+        answer = ask(*question)
+        return [one.tolist() for one in answer] if work == "marginals" else answer.tolist()
+
+    def flat(some: list[list[Question]]) -> list[tuple[Any, ...]]:
+        return [(*question, not position) for run in some for position, question in enumerate(run)]
+
     timed(dropped, flat(warm))
-    if work == "mpe":
-        # Its mpe() fails on much evidence, so it is timed on the questions that it can answer.
-        each = [timed(copied, [question]) for question in flat(runs)]
-        return Timed(mean(one.seconds for one in each if one.answers[0]), [one.answers[0] for one in each])
-    # Copying its answers into Python is slow, and is not charged to pyAgrum.
-    return Timed(timed(dropped, flat(runs)).seconds, timed(copied, flat(runs)[:5]).answers)
+    # Copying its answers into Python is slow, so they are compared in a second, untimed pass.
+    checked = flat(runs)[: 3 if work == "marginals" else 30]
+    return Timed(timed(dropped, flat(runs)).seconds, timed(copied, checked).answers)
+
+
+def time_agrum_mpe(model: Any, questions: Sequence[Question]) -> Timed:
+    """pyAgrum's mpe fails on much evidence, and an engine that is reused then gives wrong answers.
+
+    So each question gets a new engine, untimed, and only those that it answers count.
+    """
+    import pyagrum
+
+    times, answers = [], []
+    for _, evidence in questions:
+        engine, answer = pyagrum.LazyPropagation(model), None
+        with suppress(pyagrum.FatalError):
+            start = time.perf_counter()
+            engine.setEvidence(evidence)
+            answer = 2 ** engine.mpeLog2Posterior()[1]
+            times.append(time.perf_counter() - start)
+        answers.append(answer)
+    return Timed(mean(times), answers)
 
 
 def time_pgmpy(
