@@ -9,14 +9,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from bnkit.engine import execute, table
-from bnkit.engine.join import Join, Scope
+from bnkit.engine.arithmetic import DOUBLES
+from bnkit.engine.execute import Outcome
+from bnkit.engine.join import Join, Scope, aligned
 from bnkit.engine.parts import operands, part
 from bnkit.engine.plan import Plan
 from bnkit.engine.table import Table
 
 _LARGEST_OPEN = 2**13
-_MOST_KEPT = 2**20
+_MOST_KEPT = 2**19
 
 
 class Folded(NamedTuple):
@@ -49,12 +53,19 @@ def fold(tables: Sequence[Table], axes: Sequence[Scope], plan: Plan) -> Folded:
     early = part(plan, space, dict(enumerate(axes)), [slot for slot in keys if slot > unit], border)
     outcome = execute.run(early, tables)
     own = {slot: (*keys[slot], *plan.scopes[slot]) if keys[slot] else plan.scopes[slot] for slot in border}
-    made = {slot: table.of_numbers(outcome.numbers(output, own[slot])) for output, slot in enumerate(border)}
+    made = {slot: _as_table(outcome, output, own[slot]) for output, slot in enumerate(border)}
     return Folded(
         [made[slot] if slot > unit else tables[slot] for slot in used],
         [own[slot] if slot > unit else axes[slot] for slot in used],
         part(plan, space, {slot: plan.scopes[slot] for slot in used}, late, plan.outputs),
     )
+
+
+def _as_table(outcome: Outcome, output: int, axes: Scope) -> Table:
+    if outcome.arithmetic is not DOUBLES:
+        return table.of_numbers(outcome.numbers(output, axes))
+    held = outcome.plan.scopes[outcome.plan.outputs[output]]
+    return table.of_floats(np.ascontiguousarray(aligned(outcome.values[output], held, axes)))
 
 
 def _stays_small(join: Join, combinations: int) -> bool:

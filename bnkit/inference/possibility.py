@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -9,24 +10,34 @@ import numpy as np
 from bnkit.engine import numbers
 from bnkit.engine.conditioning import run_in_rounds
 from bnkit.engine.rational import Array
+from bnkit.errors import TooLarge
 from bnkit.inference.orders import in_known_order
-from bnkit.inference.problem import Observed, problem_of
+from bnkit.inference.problem import Observed, Problem, problem_of
 from bnkit.inference.pruning import could_clash
 from bnkit.model.network import Network
 
 _MOST_TRIED = 40
-_LARGEST_TABLE = 2**18
+_LARGEST_TABLE = 2**21
 
 
-def is_possible(network: Network, evidence: Observed, covered: Collection[int] = ()) -> bool:
-    """Tables in `covered` are taken on trust: the caller multiplies them out itself."""
+def is_possible(
+    network: Network, evidence: Observed, covered: Collection[int] = (), check: Problem | None = None
+) -> bool:
+    """Tables in `covered` are taken on trust: the caller multiplies them out itself.
+
+    `check` is the sum over the other tables that could clash, if the caller has one ready.
+    """
     if _has_witness(network, evidence, covered):
         return True
-    doubtful = could_clash(network, evidence, covered)
-    free = {variable for member in doubtful for variable in network.scopes[member]} - evidence.keys()
-    problem = problem_of(network, sorted(doubtful), evidence, guess=in_known_order(network, free))
-    weight = run_in_rounds(problem.plan, problem.tables, problem.indices(evidence), (), exact=False)
-    return bool(numbers.sign(weight).any())
+    if check is None:
+        doubtful = could_clash(network, evidence, covered)
+        free = {variable for member in doubtful for variable in network.scopes[member]} - evidence.keys()
+        check = problem_of(network, sorted(doubtful), evidence, guess=in_known_order(network, free))
+    try:
+        return check.run(evidence).log() > -math.inf
+    except TooLarge:
+        weight = run_in_rounds(check.plan, check.tables, check.indices(evidence), (), exact=False)
+        return bool(numbers.sign(weight).any())
 
 
 def _has_witness(network: Network, evidence: Observed, covered: Collection[int]) -> bool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnkit.engine.arithmetic import LOGS
-from bnkit.engine.folding import fold
 from bnkit.errors import InvalidQuery, TooLarge
 from bnkit.inference.joint import joint
 from bnkit.inference.possibility import is_possible
@@ -23,8 +23,8 @@ from bnkit.model.network import Network
 # A question that has come this often will come again, so its plan is worth this much more search.
 _PATIENCE = 3
 _REPEATED_USES = 20
-# The multiplications that take as long as looking for a witness in one table.
-_CHECK_COST = 5_000
+# The multiplications that take as long as one small step, or looking for a witness in one table.
+_STEP_COST = 2_000
 
 
 def posterior(
@@ -68,45 +68,51 @@ def _plain_posterior(network: Network, target: Any, evidence: Any) -> Distributi
         return None
     implied = with_implied(network, observed)
     try:
-        problem, covered = _remembered(network, number, implied)
+        problem, possible, _ = _prepared(network, number, implied)
         outcome = problem.run(implied)
     except TooLarge:
         return None
     (cells,) = outcome.proportions()
     total = sum(cells.tolist()) if len(cells) < 50 else np.add.reduce(cells)
-    if (
-        not total
-        or outcome.arithmetic is LOGS
-        or not (covered is None or is_possible(network, implied, covered))
-    ):
+    if not total or outcome.arithmetic is LOGS or (possible and not possible(network, implied)):
         return None
     return Distribution((target,), (variables[number].states,), cells / total)
 
 
-def _remembered(network: Network, target: int, observed: Observed) -> tuple[Problem, Collection[int] | None]:
-    """The problem, and the variables that it covers; None if it catches impossible evidence by itself.
+class _Prepared(NamedTuple):
+    """It depends on which variables are observed, and never on their states.
 
-    It depends on which variables are observed, and never on their states.
+    `possible` is None if the problem catches impossible evidence by itself.
     """
+
+    problem: Problem
+    possible: Callable[[Network, Observed], bool] | None
+    times_asked: int
+
+
+def _prepared(network: Network, target: int, observed: Observed) -> _Prepared:
     key = (target, *observed)
-    found: tuple[Problem, Collection[int] | None, int] | None = network.memo.entries.get(key)
+    found: _Prepared | None = network.memo.entries.get(key)
     if found is None:
         problem = requisite_problem(network, (target,), observed)
-        found = network.memo.put(key, (problem, set(problem.members), 1))
-    elif found[2] < _PATIENCE:
-        network.memo.put(key, (found[0], found[1], found[2] + 1))
-    elif found[2] == _PATIENCE:
-        found = network.memo.put(key, (*_settled(network, target, observed, found[0]), _PATIENCE + 1))
-    return found[0], found[1]
+        found = _Prepared(problem, partial(is_possible, covered=set(problem.members)), 1)
+    elif found.times_asked > _PATIENCE:
+        return found
+    elif found.times_asked < _PATIENCE:
+        found = _Prepared(found.problem, found.possible, found.times_asked + 1)
+    else:
+        found = _settled(network, target, observed, found.problem)
+    return network.memo.put(key, found)
 
 
-def _settled(
-    network: Network, target: int, observed: Observed, first: Problem
-) -> tuple[Problem, set[int] | None]:
+def _settled(network: Network, target: int, observed: Observed, first: Problem) -> _Prepared:
     """A better plan, folded. It takes in the check for impossible evidence, unless that would be dear."""
     checks = could_clash(network, observed, first.members)
-    problem = problem_of(network, [*first.members, *checks], observed, (target,), uses=_REPEATED_USES)
-    covered = None
-    if problem.plan.cost > 3 * first.plan.cost + _CHECK_COST * len(checks):
-        problem, covered = first, set(first.members)
-    return Problem((), *fold(problem.tables, problem.axes, problem.plan)), covered
+    both = first
+    if checks or first.plan.cost > _STEP_COST * len(first.members):
+        both = problem_of(network, [*first.members, *checks], observed, (target,), uses=_REPEATED_USES)
+    if both.plan.cost <= 3 * first.plan.cost + _STEP_COST * len(checks):
+        return _Prepared(both.folded(), None, _PATIENCE + 1)
+    check = problem_of(network, checks, observed).folded()
+    possible = partial(is_possible, covered=set(first.members), check=check)
+    return _Prepared(first.folded(), possible, _PATIENCE + 1)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bnkit import limits
 from bnkit.engine import execute
 from bnkit.engine.arithmetic import Index
+from bnkit.engine.folding import fold
 from bnkit.engine.join import Scope
 from bnkit.engine.plan import Plan, eliminate
 from bnkit.engine.table import Table
@@ -42,6 +43,10 @@ class Problem(NamedTuple):
             ... if axes is scope else tuple(map(state, axes, _OPEN))
             for axes, scope in zip(self.axes, self.plan.scopes, strict=False)
         ]
+
+    def folded(self) -> Problem:
+        """For many runs in floats. Its tables are no longer those of its variables, so it has no members."""
+        return Problem((), *fold(self.tables, self.axes, self.plan))
 
     def run(self, evidence: Observed, exact: bool = False) -> execute.Outcome:
         return execute.run(self.plan, self.tables, self.indices(evidence), exact=exact)
