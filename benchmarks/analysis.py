@@ -19,16 +19,19 @@ from bnkit.model.scenario import Dense
 
 SIZE, FINDINGS, BAND, TARGET = 1000, 20, 6, "v500"
 QUESTION = f"P({TARGET} = s0)"
-Work = Callable[[bnkit.Network, dict[str, str]], object]
+Work = Callable[[bnkit.Network, dict[str, str], str], object]
 # Each job, with the most that it may cost in runs of `marginals`.
 JOBS: dict[str, tuple[Work, int | None]] = {
-    "derivatives for every cell": (lambda net, seen: bnkit.sensitivity(net, QUESTION, seen), 5),
+    "derivatives for every cell": (
+        lambda net, seen, target: bnkit.sensitivity(net, f"P({target} = s0)", seen),
+        5,
+    ),
     "the same, ranked, with every flip point": (
-        lambda net, seen: bnkit.sensitivity(net, QUESTION, seen).inputs[:12],
+        lambda net, seen, target: bnkit.sensitivity(net, f"P({target} = s0)", seen).inputs[:12],
         None,
     ),
-    "suggest": (lambda net, seen: bnkit.suggest(net, TARGET, seen), 4),
-    "explain": (lambda net, seen: bnkit.explain(net, QUESTION, seen), None),
+    "suggest": (lambda net, seen, target: bnkit.suggest(net, target, seen), 4),
+    "explain": (lambda net, seen, target: bnkit.explain(net, f"P({target} = s0)", seen), None),
 }
 
 
@@ -74,15 +77,18 @@ def seconds(work: Work, net: bnkit.Network, use: str) -> float:
     """On a network that was just loaded, on one that has been asked about other variables, or asked just this."""
     net = build(net.scenario)
     fresh = iter([build(net.scenario) for _ in range(5)] if use == "first question" else [net] * 5)
-    seen = iter([findings(net, seed * (use == "other findings")) for seed in range(1, 6)])
+    cases = [findings(net, seed * (use == "other question")) for seed in range(1, 6)]
+    others = [name for name in net.index if not any(name in case for case in cases)][100::150]
+    seen, targets = iter(cases), iter(others if use == "other question" else [TARGET] * 5)
     for _ in range(3):
-        work(net, findings(net, 0))
-    return best_time(lambda: work(next(fresh), next(seen)), 5)
+        bnkit.marginals(net, findings(net, 0))
+        work(net, findings(net, 0), TARGET)
+    return best_time(lambda: work(next(fresh), next(seen), next(targets)), 5)
 
 
 def rows(net: bnkit.Network) -> Iterator[tuple[object, ...]]:
-    for use in ("first question", "other findings", "same findings"):
-        unit = seconds(bnkit.marginals, net, use)
+    for use in ("first question", "other question", "same question"):
+        unit = seconds(lambda own, seen, _: bnkit.marginals(own, seen), net, use)
         for name, (work, target) in JOBS.items():
             taken = seconds(work, net, use)
             yield (

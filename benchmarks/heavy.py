@@ -11,10 +11,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import bnkit
 from benchmarks import networks
-from benchmarks.common import BNKIT, duration, print_table, process
+from benchmarks.common import BNKIT, best_time, duration, print_table, process
 from benchmarks.inference import named, questions_for
 from bnkit.limits import size_text
 
@@ -80,8 +81,17 @@ def squeezed(side: int = 18) -> Iterator[list[str]]:
     assert np.allclose(answers, answers[0], rtol=1e-12, atol=0)
 
 
+def cores() -> Iterator[list[str]]:
+    """Wide tables, whose joins are large matrix products."""
+    net = networks.random_network([[], [0], [0], [1, 2], [1, 3], [2, 4]], 150, np.random.default_rng(0))
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            yield [str(threads), duration(best_time(partial(bnkit.marginals, net, {"v5": "s0"})))]
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         print_table([f"worst of {QUESTIONS} questions", "time", "memory", "target"], commands(Path(scratch)))
     print_table(["marginals of", "info's peak", "traced peak", "ratio"], predictions())
     print_table(["memory for an 18×18 grid", "traced peak", "time", "answer"], squeezed())
+    print_table(["cores, for 150 states a variable", "time"], cores())

@@ -295,7 +295,7 @@ def chart(results: dict[str, dict[str, Line]], path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=networks.NAMES)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=5)
     parser.add_argument("--work", action="append", choices=WORK)
     parser.add_argument("--no-pgmpy", action="store_true")
     parser.add_argument("--chart", metavar="FILE")

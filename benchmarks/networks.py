@@ -13,13 +13,13 @@ import bnkit
 from bnkit.language.build import build
 from bnkit.model.scenario import Definition, Dense, Scenario
 
-# The second group of each kind was never looked at while the engine was tuned.
+# Inference was not tuned on the second group.
 TUNED_ON = (
     *("asia", "sachs", "alarm", "insurance", "hepar2", "win95pts", "andes", "pigs", "water", "barley"),
-    *("diabetes", "munin", "grid-10", "slices-4x25", "diagnosis-20x60", "banded-200x6"),
+    *("mildew", "diabetes", "munin", "grid-10", "slices-4x25", "diagnosis-20x60", "banded-200x6"),
 )
 HELD_OUT = (
-    *("cancer", "earthquake", "survey", "child", "hailfinder", "pathfinder", "mildew", "munin2", "munin3"),
+    *("cancer", "earthquake", "survey", "child", "hailfinder", "pathfinder", "munin2", "munin3"),
     *("munin4", "grid-14", "slices-6x15", "diagnosis-15x100", "banded-500x9"),
 )
 # pyAgrum takes many seconds or gigabytes over these, so they are timed apart.

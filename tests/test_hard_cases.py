@@ -1,6 +1,11 @@
 """Cases that other engines get silently wrong: impossible or unlikely evidence, long chains, huge tables."""
 
+import json
 import math
+import os
+import subprocess
+import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction as F
 from random import Random
@@ -176,8 +181,6 @@ def test_too_little_memory_still_gives_the_answer(run, write):
 
 
 def test_info_predicts_the_peak_of_memory(load):
-    import tracemalloc
-
     network = load(grid(16))
     predicted = bnkit.info(network, {"x(16,16)": "yes"}).peak_memory
     tracemalloc.start()
@@ -208,3 +211,14 @@ def test_answers_do_not_depend_on_threads_or_on_what_was_asked_before(load):
     with ThreadPoolExecutor(4) as pool:
         for found in zip(*pool.map(ask, questions), strict=True):
             assert list(found) == pytest.approx(expected, rel=1e-12)
+
+
+def test_answers_do_not_depend_on_the_hash_seed_or_the_number_of_cores(write):
+    command = [sys.executable, "-m", "bnkit", "marginals", write(grid(16)), "--given", "x(16, 16)", "--json"]
+    answers = []
+    for count in "12":
+        printed = subprocess.check_output(
+            command, env=os.environ | {"PYTHONHASHSEED": count, "OPENBLAS_NUM_THREADS": count}
+        )
+        answers.append([states["yes"] for states in json.loads(printed)["marginals"].values()])
+    assert answers[0] == pytest.approx(answers[1], rel=1e-12)

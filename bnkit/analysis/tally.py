@@ -19,6 +19,7 @@ from bnkit.engine.reverse import with_gradients
 from bnkit.engine.table import Choices
 from bnkit.inference.expressions import lowered, terms_of, values_over
 from bnkit.inference.joint import joints
+from bnkit.inference.orders import in_known_order
 from bnkit.inference.problem import Observed, Problem, problem_of
 from bnkit.inference.pruning import requisite
 from bnkit.inference.situation import Situation, extended, lowering_for
@@ -90,6 +91,8 @@ def gradient_problem(tally: Tally, evidence: Observed, wanted: Sequence[bool]) -
     """
     network, kept = tally.network, (tally.variable,)
     members, free = requisite(network.inputs, network.users, kept, evidence)
-    problem = problem_of(network, members, evidence, kept, guess=free[:0:-1], uses=3)
+    members.sort()
+    guess = in_known_order(network, free[1:]) or free[:0:-1]
+    problem = problem_of(network, members, evidence, kept, guess=guess)
     slots = [slot for slot, member in enumerate(members) if member < len(wanted) and wanted[member]]
     return problem._replace(plan=with_gradients(problem.plan, slots, kept)), slots

@@ -34,3 +34,12 @@ def known_order(network: Network, variables: Collection[int]) -> list[int] | Non
         if before and 10 * (before + len(variables)) >= len(network.variables):
             whole_plan(network, uses=0.3)
     return in_known_order(network, variables)
+
+
+def inherit_plans(network: Network, larger: Network) -> None:
+    """Let a network with a few more variables use this one's order, and the joins met by others of its shape."""
+    count = len(network.variables)
+    sizes = tuple(len(variable.states) for variable in larger.variables[count:])
+    vars(larger)["space"] = network.memo.get(("space", *sizes), lambda: larger.space)
+    if "ranks" in network.lasting:
+        larger.lasting["ranks"] = [*network.lasting["ranks"], *range(count, count + len(sizes))]

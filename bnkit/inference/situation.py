@@ -16,6 +16,7 @@ from bnkit.engine import numbers, table
 from bnkit.engine.numbers import Numbers
 from bnkit.engine.table import Choices
 from bnkit.errors import ImpossibleEvidence, InvalidQuery, listing
+from bnkit.inference.orders import inherit_plans
 from bnkit.inference.possibility import is_possible
 from bnkit.inference.problem import Observed
 from bnkit.inference.pruning import require_decided
@@ -28,6 +29,7 @@ from bnkit.model.network import Network, Variable
 from bnkit.model.question import Condition, Finding, Intervention, Observation, Uncertain
 from bnkit.model.states import YES_NO
 
+_FEW_HIDDEN = 4
 ENGINES = ("bnkit", "pgmpy")
 
 
@@ -127,7 +129,12 @@ def lowering_for(network: Network) -> Lowering:
 
 def extended(network: Network, hidden: Iterable[Variable]) -> Network:
     added = tuple(hidden)
-    return replace(network, variables=network.variables + added) if added else network
+    if not added:
+        return network
+    larger = replace(network, variables=network.variables + added)
+    if len(added) <= _FEW_HIDDEN:
+        inherit_plans(network, larger)
+    return larger
 
 
 def _with_children(situation: Situation, findings: Sequence[Condition | Uncertain]) -> Situation:
