@@ -165,7 +165,7 @@ def corner_of_grid(side):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_question_too_large_says_what_it_would_need(run, write, engine):
-    result = run("query", write(grid(40)), "P(x(40, 40))", "--engine", engine)
+    result = run("query", write(grid(30)), "P(x(30, 30))", "--engine", engine)
     assert (result.status, result.out) == (4, "")
     assert "multiplications" in result.err
     assert "--approximate" in result.err

@@ -19,6 +19,8 @@ from bnkit.errors import TooLarge
 # Each step of each round costs this many multiplications' worth of time, however small its tables.
 _STEP_OVERHEAD = 5_000
 _ORDERS_TRIED = 24
+# An order that costs too much even in one piece is a sign that the rest will too.
+_MOST_DEARER = 3
 _GOOD_ENOUGH = 10**9
 
 
@@ -67,11 +69,13 @@ def _cheapest_rounds(plan: Plan, exact_tables: Sequence[Table] | None, keep: Seq
             fixed, part, Needs((work + _STEP_OVERHEAD * len(part.steps)) * plan.space.cells(fixed), memory)
         )
 
-    best = None
+    best, dearer = None, 0
     orders = islice(orders_for(plan.space, inputs, keep), _ORDERS_TRIED)
-    for base in filter(
-        None, chain([plan], (schedule(plan.space, inputs, order, keep, ()) for order in orders))
-    ):
+    others = (schedule(plan.space, inputs, order, keep, ()) for order in orders)
+    for base in filter(None, chain([plan], others)):
+        dearer += base.cost > most_work
+        if dearer > _MOST_DEARER:
+            break
         found = rounds(base, ())
         while found.needs.memory > allowed and found.needs.work < most_work:
             variable = _most_burdensome(found.part, keep)

@@ -62,10 +62,15 @@ def sweep(scopes: Sequence[Scope], phases: Sequence[Sequence[int]]) -> list[int]
             seen.update(fresh)
         return found
 
+    kept = set(graph).difference(*phases)
     rank: dict[int, int] = {}
     for variable in graph:
         if variable not in rank:
-            rank.update(zip(outwards(outwards(variable)[-1]), count(), strict=False))
+            crossing = outwards(outwards(variable)[-1])
+            # A variable that is kept has to be carried from where the front meets it to the end.
+            if kept.intersection(crossing[: len(crossing) // 2]):
+                crossing = outwards(crossing[-1])
+            rank.update(zip(crossing, count(), strict=False))
     # A variable whose neighbours all share one table with it costs nothing, and would only widen the front.
     tables = Counter(variable for scope in scopes for variable in scope)
     return [one for phase in phases for one in sorted(phase, key=lambda one: (tables[one] > 1, rank[one]))]
