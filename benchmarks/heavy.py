@@ -9,6 +9,7 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -63,19 +64,19 @@ def predictions() -> Iterator[list[str]]:
 
 def squeezed(side: int = 18) -> Iterator[list[str]]:
     """The far corner of a grid, with all the memory that it wants and then with less."""
-    net, answers = networks.network(f"grid-{side}"), []
-    corner = partial(bnkit.posterior, net, f"v{side * side - 1}")
-    corner()
-    wanted = min(traced(corner), traced(corner))
+
+    def corner() -> Callable[[], Any]:
+        """On a new network each time, so that nothing is remembered."""
+        return partial(bnkit.posterior, networks.network(f"grid-{side}"), f"v{side * side - 1}")
+
+    wanted, answers = traced(corner()), []
     for share in (None, 3, 10):
         with bnkit.limited(memory=share and wanted // share):
-            start = time.perf_counter()
-            answers.append(corner().probabilities)
-            seconds, peak = time.perf_counter() - start, traced(corner)
+            ask, start = corner(), time.perf_counter()
+            answers.append(ask().probabilities)
             yield [
                 size_text(wanted // (share or 1)),
-                size_text(peak),
-                duration(seconds),
+                duration(time.perf_counter() - start),
                 f"{answers[-1][0]:.12f}",
             ]
     assert np.allclose(answers, answers[0], rtol=1e-12, atol=0)
@@ -93,5 +94,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         print_table([f"worst of {QUESTIONS} questions", "time", "memory", "target"], commands(Path(scratch)))
     print_table(["marginals of", "info's peak", "traced peak", "ratio"], predictions())
-    print_table(["memory for an 18×18 grid", "traced peak", "time", "answer"], squeezed())
+    print_table(["memory for an 18×18 grid", "time", "answer"], squeezed())
     print_table(["cores, for 150 states a variable", "time"], cores())
