@@ -4,11 +4,12 @@ import math
 from fractions import Fraction
 from random import Random
 
+import networkx
 import pytest
 from oracle import as_yaml, distribution, random_evidence, random_nodes, worlds
 
 import bnkit
-from bnkit.engine import arithmetic, execute
+from bnkit.engine import arithmetic, execute, functions
 from bnkit.language import lower
 
 SEEDS = range(40)
@@ -24,8 +25,11 @@ def floats(request, monkeypatch):
 
 @pytest.fixture
 def eager_lowering(monkeypatch):
-    """Lower even short expressions to hidden tables."""
+    """Lower even short expressions to hidden tables, and join those as the large ones are."""
     monkeypatch.setattr(lower, "SMALL", 3)
+    monkeypatch.setattr(execute, "_LIGHT", 0)
+    monkeypatch.setattr(functions, "_WORTH_IT", 0)
+    monkeypatch.setattr(functions, "_FEW_STATES", 0)
 
 
 def expected_posterior(nodes, evidence, node):
@@ -189,3 +193,22 @@ def test_most_probable_assignments(load, eager_lowering, seed, exact):
         assert [chances[row.states] for row in ranking.rows] == wanted[: top + 20]
         assert [row.number.value for row in ranking.rows] == pytest.approx(wanted[: top + 20], rel=1e-12)
         assert len({row.states for row in ranking.rows}) == len(ranking.rows)
+
+
+def test_independence_agrees_with_networkx(load):
+    for seed in range(120):
+        random = Random(seed)
+        network = load(as_yaml(random_nodes(random, most=9)))
+        if len(network.index) > 1:
+            first, second, *others = random.sample(list(network.index), len(network.index))
+            known = others[: random.randint(0, 3)]
+            expected = networkx.is_d_separator(bnkit.to_networkx(network), {first}, {second}, set(known))
+            assert (
+                bool(bnkit.query(network, f"independent({first}, {second} | {', '.join(known)})")) == expected
+            )
+
+
+def test_independence_in_a_long_braid(load):
+    network = load("variables:\n  x(t in 1..2): {table: 0.5}\n  x(t in 3..500): {value: x(t-1) or x(t-2)}")
+    assert not bnkit.query(network, "independent(x(1), x(500) | x(250))")
+    assert bnkit.query(network, "independent(x(1), x(500) | x(250..251))")

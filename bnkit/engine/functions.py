@@ -18,6 +18,7 @@ from bnkit.engine.rational import Array
 from bnkit.engine.table import Choices, Table
 
 _WORTH_IT = 4096
+_FEW_STATES = 4
 
 
 class _Function(NamedTuple):
@@ -28,7 +29,7 @@ class _Function(NamedTuple):
 def is_large_function(table: Table) -> bool:
     return (
         isinstance(table, Choices)
-        and table.shape[-1] > 4
+        and table.shape[-1] > _FEW_STATES
         and table.choices.size * table.shape[-1] > _WORTH_IT
     )
 

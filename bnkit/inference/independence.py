@@ -6,7 +6,6 @@ from collections.abc import Collection
 from itertools import pairwise
 
 from bnkit.errors import InvalidQuery
-from bnkit.formats.networkx_graph import to_networkx
 from bnkit.model.network import Network, reachable
 
 
@@ -18,10 +17,8 @@ def open_path(network: Network, first: int, second: int, known: Collection[int])
         raise InvalidQuery("independent needs two different variables, neither of them after the bar")
     names = list(network.index)
     parents = [network.variables[number].parents for number in range(len(names))]
-    graph = to_networkx(network)
-    if networkx.is_d_separator(graph, {names[first]}, {names[second]}, {names[number] for number in known}):
-        return ()
-    # Walk over pairs of a variable and whether an arrowhead led into it.
+    # networkx's is_d_separator can take exponential time, so search the pairs of a variable and whether an
+    # arrowhead led into it.
     informative = reachable(parents, known)
     moves = networkx.DiGraph()
     for child, own in enumerate(parents):
@@ -33,6 +30,8 @@ def open_path(network: Network, first: int, second: int, known: Collection[int])
             if child in informative:
                 moves.add_edge((child, True), (parent, False))
     moves.add_edges_from(((second, entered), "end") for entered in (False, True))
+    if (first, False) not in moves or not networkx.has_path(moves, (first, False), "end"):
+        return ()
     path = [names[first]]
     for _, (variable, entered) in pairwise(networkx.shortest_path(moves, (first, False), "end")[:-1]):
         path += ["→" if entered else "←", names[variable]]
