@@ -91,17 +91,17 @@ def _bars(subject: Subject, beliefs: Beliefs, node: int, held: int | None) -> Bo
     if choice:
         figures = [decimal_text(choice.values[variable.states[state]], 3) for state in states]
     notes = [f"the {len(states)} likeliest of {len(shares):,} states"] if len(states) < len(shares) else []
+    always = variable.decision and not choice and held is None and float(shares.max()) == 1
     if variable.decision:
-        notes.append(
-            "expected utility" if choice else "how often it is chosen" if held is None else "set by you"
-        )
+        chosen = "the best policy's choice" if always else "how often it is chosen"
+        notes.append("expected utility" if choice else chosen if held is None else "set by you")
     names = names_width(variable.states)
 
     def draw(width: float, top: float) -> Iterator[Shape]:
         left = width - PAD - _FIGURE - _BAR
         for row, (state, figure) in enumerate(zip(states, figures, strict=True)):
             name, y = variable.states[state], top + ROW * (row + 0.5)
-            best = bool(choice and name in choice.best)
+            best = name in choice.best if choice else always and shares.item(state) == 1
             strong = state == held or state in asked or best
             area = Box(3, y - ROW / 2, width - 6, ROW, PALE_AMBER if state == held else PALE_BLUE, radius=3)
             yield from [area] * strong
