@@ -28,7 +28,6 @@ _LONG = 10**8
 _SURE = 1e-250
 # A multiplication of small Python integers takes about as long as this many in doubles.
 _EXACT_SLOWDOWN = 100
-APPROXIMATE = "Or estimate the answer with bnkit query --approximate N."
 
 
 class Outcome(NamedTuple):
@@ -163,5 +162,6 @@ def too_large(wanted: Needs, exact: bool = False) -> TooLarge:
         f"{limits.size_text(limits.memory_allowed(float('inf')))}",
         fix="Leave out --exact, or raise --max-work or --max-memory."
         if exact
-        else f"Observe more, ask about less, or raise --max-work or --max-memory. {APPROXIMATE}",
+        else "Observe more, ask about less, or raise --max-work or --max-memory. "
+        "A probability or a mean can be estimated with bnkit query --approximate N.",
     )
