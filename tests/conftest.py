@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import bnkit
 from bnkit.cli.main import cli
+from bnkit.engine import clusters, plan
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -45,6 +46,13 @@ def run():
         return Run(result.exit_code, result.stdout, result.stderr)
 
     return run
+
+
+@pytest.fixture(params=[0, 6, clusters.CELLS], ids="clusters of {}".format)
+def any_clusters(request, monkeypatch):
+    """A small network is all one cluster and needs no plan, so smaller clusters have to be forced on it."""
+    monkeypatch.setattr(clusters, "CELLS", request.param)
+    monkeypatch.setattr(plan, "_PAIRING", request.param)
 
 
 @pytest.fixture

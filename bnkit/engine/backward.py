@@ -11,7 +11,8 @@ A variable that the plan keeps, such as an axis of cases, is kept in every gradi
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -28,14 +29,14 @@ def with_gradients(plan: Plan, inputs: Sequence[int]) -> Plan:
     A gradient lacks the axes along which it is constant.
     """
     extension = _Extension(plan)
-    gradients = dict(extension.gradients(inputs))
-    return extension.finished(gradients[slot] for slot in inputs)._replace(
-        extension=partial(with_gradients, inputs=inputs)
-    )
+    gradients = extension.gradients(inputs)
+    return extension.finished([gradients[slot] for slot in inputs], partial(with_gradients, inputs=inputs))
 
 
-def with_marginals(plan: Plan, variables: Sequence[int]) -> Plan:
+def with_marginals(plan: Plan, variables: Sequence[int], joint: Sequence[tuple[int, Scope]] = ()) -> Plan:
     """Outputs: the plan's result, then the joint weight of each of these variables with the evidence.
+
+    After those comes one for each pair in `joint`: an input, and some of its variables that are wanted together.
 
     >>> from bnkit.engine.contraction import Cardinalities
     >>> from bnkit.engine.search import eliminate
@@ -43,36 +44,29 @@ def with_marginals(plan: Plan, variables: Sequence[int]) -> Plan:
     >>> [plan.scopes[slot] for slot in plan.outputs]
     [(), (0,), (1,)]
     """
-    cheapest = cheapest_slots(plan)
+    cheapest = _cheapest_slots(plan, variables) if variables else {}
     # For a variable that a cutset has fixed, the weight is the plan's own result.
-    wanted = [(cheapest.get(variable, plan.outputs[0]), (variable,)) for variable in variables]
-    return with_beliefs(plan, wanted)._replace(extension=partial(with_marginals, variables=variables))
+    wanted = [*[(cheapest.get(variable, plan.outputs[0]), (variable,)) for variable in variables], *joint]
+    extension = _Extension(plan)
+    gradients = extension.gradients([slot for slot, _ in wanted])
+    beliefs = [extension.contract(gradients[slot], slot, scope) for slot, scope in wanted]
+    return extension.finished(beliefs, partial(with_marginals, variables=variables, joint=joint))
 
 
-def cheapest_slots(plan: Plan) -> dict[int, int]:
+def _cheapest_slots(plan: Plan, variables: Iterable[int]) -> dict[int, int]:
     """For each variable, the smallest slot that holds it. A later slot needs fewer steps back."""
     slots: dict[int, int] = {}
-    sizes: dict[int, int] = {}
-    for slot, scope in enumerate(plan.scopes):
-        size = max(plan.cardinalities.size(scope), _NEGLIGIBLE)
+    least = dict.fromkeys(variables, math.inf)
+    sizes = [
+        *map(plan.cardinalities.size, plan.scopes[: plan.inputs]),
+        1,
+        *[step.size for _, _, step in plan.steps],
+    ]
+    for slot, (scope, size) in enumerate(zip(plan.scopes, sizes, strict=True)):
         for variable in scope:
-            if size <= sizes.get(variable, size):
-                slots[variable], sizes[variable] = slot, size
+            if variable in least and (size <= least[variable] or size <= _NEGLIGIBLE):
+                slots[variable], least[variable] = slot, size
     return slots
-
-
-def with_beliefs(plan: Plan, wanted: Sequence[tuple[int, Collection[int]]]) -> Plan:
-    """Outputs: the plan's result, then for each pair the belief of a slot, summed down to some of its variables."""
-    readers: dict[int, list[tuple[int, Collection[int]]]] = {}
-    for output, (slot, variables) in enumerate(wanted):
-        readers.setdefault(slot, []).append((output, variables))
-    extension = _Extension(plan)
-    made = {
-        output: extension.contract(gradient, slot, variables)
-        for slot, gradient in extension.gradients(readers)
-        for output, variables in readers[slot]
-    }
-    return extension.finished(made[output] for output in range(len(wanted)))
 
 
 def keeping_operands(plan: Plan, steps: Sequence[Step]) -> Plan:
@@ -98,40 +92,45 @@ class _Extension:
         self.plan = plan
         self.scopes, self.steps, self.cost = list(plan.scopes), list(plan.steps), plan.cost
 
-    def contract(self, left: int, right: int, keep: Collection[int]) -> int:
+    def contract(self, left: int, right: int, keep: Scope) -> int:
         """Add a step that leaves only these variables, and return its slot."""
-        first, second, kept = self.scopes[left], self.scopes[right], self.scopes[self.result]
-        eliminated = [one for one in dict.fromkeys(first + second) if one not in keep and one not in kept]
-        if left == self.plan.inputs and not eliminated:
+        scopes = self.scopes
+        eliminated: Scope = ()
+        first, second = scopes[left], scopes[right]
+        keep += scopes[self.result]
+        for variable in first + second:
+            if variable not in keep and variable not in eliminated:
+                eliminated += (variable,)
+        if not eliminated and left == self.plan.inputs:
             return right
-        step = self.plan.cardinalities.contraction(first, second, tuple(eliminated))
+        step = self.plan.cardinalities.contraction(first, second, eliminated)
         self.steps.append((left, right, step))
-        self.scopes.append(step.scope)
+        scopes.append(step.scope)
         self.cost += step.cost
-        return len(self.scopes) - 1
+        return len(scopes) - 1
 
-    def gradients(self, wanted: Iterable[int]) -> Iterator[tuple[int, int]]:
-        """Add the steps for the gradients of these slots; yield each slot with that of its gradient."""
-        plan, unit = self.plan, self.plan.inputs
-        asked = set(wanted)
-        needed = set(asked)
-        for result, (left, right, _) in enumerate(plan.steps, unit + 1):
+    def gradients(self, wanted: Iterable[int]) -> dict[int, int]:
+        """Add the steps for the gradients of these slots, and return the slot of each one's gradient."""
+        steps, unit, scopes, needed = self.plan.steps, self.plan.inputs, self.scopes, set(wanted)
+        for result, (left, right, _) in enumerate(steps, unit + 1):
             if left in needed or right in needed:
                 needed.add(result)
-        waiting = [(self.result, unit)]
+        found, waiting = {self.result: unit}, [self.result]
         while waiting:
-            slot, gradient = waiting.pop()
-            if slot in asked:
-                yield slot, gradient
-            if slot <= unit:
-                continue
-            left, right, _ = plan.steps[slot - unit - 1]
-            for one, other in ((left, right), (right, left)):
-                if one in needed:
-                    own = gradient if other == unit else self.contract(gradient, other, plan.scopes[one])
-                    waiting.append((one, own))
+            slot = waiting.pop()
+            if slot > unit:
+                left, right, _ = steps[slot - unit - 1]
+                if left in needed:
+                    found[left] = (
+                        found[slot] if right == unit else self.contract(found[slot], right, scopes[left])
+                    )
+                    waiting.append(left)
+                if right in needed:
+                    found[right] = self.contract(found[slot], left, scopes[right])
+                    waiting.append(right)
+        return found
 
-    def finished(self, outputs: Iterable[int]) -> Plan:
+    def finished(self, outputs: Iterable[int], again: Callable[[Plan], Plan]) -> Plan:
         """The plan with its new steps, and these outputs after its own."""
-        outputs = (self.result, *outputs)
-        return self.plan._replace(scopes=self.scopes, steps=self.steps, outputs=outputs, cost=self.cost)
+        plan, outputs = self.plan, (self.result, *outputs)
+        return Plan(plan.cardinalities, plan.inputs, self.scopes, self.steps, outputs, self.cost, again)

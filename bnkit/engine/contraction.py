@@ -29,13 +29,15 @@ Kernel = Callable[[Array, Array], Array]
 MULTIPLICATIONS_PER_CELL = 8
 # Up to this many multiplications einsum wins; past it, laying the factors out for BLAS pays.
 _SMALL = 600
+# With so few axes einsum's inner loop is long, and it wins up to three times that.
+_FEW_AXES = 4
 _REMEMBERED = 2**14
 _BLOCK = 2**16
 # A stack of this many matrix products, each of at most this many multiplications, is too thin for BLAS.
 _TALL = 64
 _THIN = 256
 # Looking for array types that override einsum takes a third of the time of a small step.
-_einsum = unwrap(np.einsum)
+einsum = unwrap(np.einsum)
 
 
 class Contraction(NamedTuple):
@@ -85,48 +87,59 @@ def _cells(sizes: Sequence[int], scope: Iterable[int]) -> int:
 
 
 def _contraction(sizes: Sequence[int], left: Scope, right: Scope, eliminated: Scope) -> Contraction:
-    union, places, cost = left, [], 1
+    # Plain loops, since on so few variables a comprehension takes twice as long.
+    places: Scope = ()
+    summed: Scope = ()
+    scope: Scope = ()
+    union, cost = left, 1
     for variable in right:
         if variable in left:
-            places.append(left.index(variable))
+            places += (left.index(variable),)
         else:
-            places.append(len(union))
+            places += (len(union),)
             union += (variable,)
     for variable in union:
         cost *= sizes[variable]
     size = cost
     for variable in eliminated:
         size //= sizes[variable]
-    if cost > _SMALL or len(union) > len(ascii_letters):
-        layout = _Layout(sizes, left, right, eliminated)
-        stack = layout.cells(layout.shared)
-        if stack >= _TALL and cost <= _THIN * stack:
-            layout = _Across(sizes, left, right, eliminated)
-        return Contraction(
-            layout.scope, size, layout.cost(size), layout.multiply, left, right, eliminated, sizes
-        )
-    scope = tuple([variable for variable in union if variable not in eliminated]) if eliminated else union
-    kernel = _small_kernel(len(left), tuple(places), tuple(map(union.index, eliminated)))
+        summed += (union.index(variable),)
+    if cost > (_SMALL if len(union) > _FEW_AXES else 3 * _SMALL) or len(union) > len(ascii_letters):
+        layout = _layout(tuple(map(sizes.__getitem__, union)), len(left), places, summed)
+        kernel: Kernel = layout.multiply
+        kept, cost = layout.scope, layout.cost
+    else:
+        kernel, kept = _small_kernel(len(left), places, summed)
+    for axis in kept:
+        scope += (union[axis],)
     return Contraction(scope, size, cost, kernel, left, right, eliminated, sizes)
 
 
 @lru_cache(_REMEMBERED)
-def _small_kernel(left_count: int, right: Scope, eliminated: Scope) -> Kernel:
-    """Axes are numbered by first appearance, so the left factor's are 0, 1, 2 and so on."""
-    count = max(left_count, max(right, default=-1) + 1)
-    last = left_count - 1
-    if not eliminated and right == tuple(range(count - len(right), count)) and count == left_count:
-        return operator.mul
+def _layout(shape: Scope, left_count: int, right: Scope, eliminated: Scope) -> _Layout:
+    layout = _Layout(shape, tuple(range(left_count)), right, eliminated)
+    if layout.stack >= _TALL and prod(shape) <= _THIN * layout.stack:
+        return _Across(shape, tuple(range(left_count)), right, eliminated)
+    return layout
+
+
+@lru_cache(_REMEMBERED)
+def _small_kernel(left_count: int, right: Scope, eliminated: Scope) -> tuple[Kernel, Scope]:
+    """With the axes that it keeps. They are numbered by first appearance, so the left factor's are 0, 1, 2…"""
+    count, last = max(left_count, max(right, default=-1) + 1), left_count - 1
+    kept = tuple([axis for axis in range(count) if axis not in eliminated])
+    if not eliminated and count == left_count and right == kept[count - len(right) :]:
+        return operator.mul, kept
     if eliminated == (last,) and right in ((last,), (last, left_count)):
-        return np.ndarray.dot
+        return np.ndarray.dot, kept
     # dot sums the last axis of its first operand against the last but one of its second, or its only one.
     if left_count == 1 and eliminated == (0,) and 0 in right[-2:]:
-        return _mirrored_dot if right[-1] == 0 else np.ndarray.dot
+        return (_mirrored_dot if right[-1] == 0 else np.ndarray.dot), kept
     if eliminated == right == (last - 1,):
-        return _mirrored_dot
-    kept = [ascii_letters[axis] for axis in range(count) if axis not in eliminated]
-    second = [ascii_letters[axis] for axis in right]
-    return partial(_einsum, f"{ascii_letters[:left_count]},{''.join(second)}->{''.join(kept)}")
+        return _mirrored_dot, kept
+    letter = ascii_letters.__getitem__
+    second, result = "".join(map(letter, right)), "".join(map(letter, kept))
+    return partial(einsum, f"{ascii_letters[:left_count]},{second}->{result}"), kept
 
 
 def _mirrored_dot(left: Array, right: Array) -> Array:
@@ -134,109 +147,84 @@ def _mirrored_dot(left: Array, right: Array) -> Array:
     return product
 
 
-class _Side(NamedTuple):
-    """How one factor becomes a stack of matrices. `alone` are the axes that it eliminates by itself."""
-
-    alone: Scope
-    axes: Scope
-    shape: tuple[int, int, int]
-
-    def arranged(self, array: Array, reduce: Callable[..., Array]) -> Array:
-        if self.alone:
-            array = reduce(array, axis=self.alone, keepdims=True)
-        return array.transpose(self.axes).reshape(self.shape)
-
-
 class _Layout:
     """A contraction as a stack of matrix products, (shared, rows, inner) × (shared, inner, columns).
 
-    Most layouts belong to plans that are never run, so the details are worked out at the first use.
+    The larger factor goes second and keeps its own order of axes, so that copying it is cheap or needless.
     """
 
-    __slots__ = (
-        "_sides",
-        "columns",
-        "first",
-        "inner",
-        "rows",
-        "scope",
-        "second",
-        "shared",
-        "sizes",
-        "swapped",
-    )
-
     def __init__(self, sizes: Sequence[int], left: Scope, right: Scope, eliminated: Scope) -> None:
-        # The larger factor goes second and keeps its own order of axes, so that copying it is cheap or needless.
-        self.sizes = sizes
-        self.swapped = self.cells(left) > self.cells(right)
+        size = sizes.__getitem__
+        self.swapped = prod(map(size, left)) > prod(map(size, right))
         first, second = (right, left) if self.swapped else (left, right)
-        self.first, self.second = first, second
-        self.shared: list[int] = []
-        self.inner: list[int] = []
-        self.columns: list[int] = []
-        for variable in second:
-            if variable in first:
-                (self.inner if variable in eliminated else self.shared).append(variable)
+        shared, inner, rows, columns = [], [], [], []
+        # The axes that one factor eliminates by itself.
+        self.first_alone: Scope = ()
+        self.second_alone: Scope = ()
+        stack = depth = height = width = 1
+        for axis, variable in enumerate(second):
+            if variable not in eliminated and variable in first:
+                shared.append(variable)
+                stack *= sizes[variable]
             elif variable not in eliminated:
-                self.columns.append(variable)
-        self.rows = [variable for variable in first if variable not in second and variable not in eliminated]
-        self.scope = (*self.shared, *self.rows, *self.columns)
-        self._sides: tuple[_Side, _Side, Scope] | None = None
-
-    def cells(self, scope: Sequence[int]) -> int:
-        return prod(map(self.sizes.__getitem__, scope))
-
-    def cost(self, size: int) -> int:
-        return max(size * self.cells(self.inner), self.cells(self.second))
-
-    def sides(self) -> tuple[_Side, _Side, Scope]:
-        """How each operand is arranged, and the shape of the result."""
-        if self._sides is None:
-            first, second = (
-                self._side(self.first, self.rows, self.inner),
-                self._side(self.second, self.inner, self.columns),
-            )
-            self._sides = first, second, tuple(map(self.sizes.__getitem__, self.scope))
-        return self._sides
-
-    def _side(self, scope: Scope, down: list[int], across: list[int]) -> _Side:
-        used = tuple(map(scope.index, self.shared + down + across))
-        alone = (
-            () if len(used) == len(scope) else tuple(axis for axis in range(len(scope)) if axis not in used)
+                columns.append(variable)
+                width *= sizes[variable]
+            elif variable in first:
+                inner.append(variable)
+                depth *= sizes[variable]
+            else:
+                self.second_alone += (axis,)
+        for axis, variable in enumerate(first):
+            if variable in second:
+                continue
+            if variable in eliminated:
+                self.first_alone += (axis,)
+            else:
+                rows.append(variable)
+                height *= sizes[variable]
+        self.stack, self.cost = stack, max(stack * depth * height * width, prod(map(size, second)))
+        arranged = self.arranged
+        self.first_axes = (*map(first.index, arranged(shared, rows + inner)), *self.first_alone)
+        self.second_axes = (*map(second.index, arranged(shared, inner + columns)), *self.second_alone)
+        self.first_shape, self.second_shape = (
+            arranged([stack], [height, depth]),
+            arranged([stack], [depth, width]),
         )
-        return _Side(alone, used + alone, (self.cells(self.shared), self.cells(down), self.cells(across)))
+        self.scope = tuple(arranged(shared, rows + columns))
+        self.shape = tuple(map(size, self.scope))
 
-    def operands(self, left: Array, right: Array, reduce: Callable[..., Array]) -> tuple[Array, Array, Scope]:
-        first, second, shape = self._sides or self.sides()
-        if self.swapped:
-            left, right = right, left
-        return first.arranged(left, reduce), second.arranged(right, reduce), shape
+    @staticmethod
+    def arranged(stack: list[int], matrix: list[int]) -> list[int]:
+        return stack + matrix
+
+    def operands(self, left: Array, right: Array, reduce: Callable[..., Array]) -> tuple[Array, Array]:
+        first, second = (right, left) if self.swapped else (left, right)
+        if self.first_alone:
+            first = reduce(first, axis=self.first_alone, keepdims=True)
+        if self.second_alone:
+            second = reduce(second, axis=self.second_alone, keepdims=True)
+        return (
+            first.transpose(self.first_axes).reshape(self.first_shape),
+            second.transpose(self.second_axes).reshape(self.second_shape),
+        )
 
     def multiply(self, left: Array, right: Array) -> Array:
-        first, second, shape = self.operands(left, right, np.add.reduce)
-        return (first * second if first.shape[2] == 1 else first @ second).reshape(shape)
+        first, second = self.operands(left, right, np.add.reduce)
+        return (first * second if self.first_shape[2] == 1 else first @ second).reshape(self.shape)
 
 
 class _Across(_Layout):
     """The same with the shared axes last, (rows, inner, shared) × (inner, columns, shared), so that the innermost
     loop runs across the stack. Many cases at once make such contractions."""
 
-    __slots__ = ()
-
-    def __init__(self, sizes: Sequence[int], left: Scope, right: Scope, eliminated: Scope) -> None:
-        super().__init__(sizes, left, right, eliminated)
-        self.scope = (*self.rows, *self.columns, *self.shared)
-
-    def _side(self, scope: Scope, down: list[int], across: list[int]) -> _Side:
-        alone, _, (stack, height, width) = super()._side(scope, down, across)
-        return _Side(alone, (*map(scope.index, down + across + self.shared), *alone), (height, width, stack))
+    @staticmethod
+    def arranged(stack: list[int], matrix: list[int]) -> list[int]:
+        return matrix + stack
 
     def multiply(self, left: Array, right: Array) -> Array:
-        first, second, shape = self.operands(left, right, np.add.reduce)
-        first, second = np.ascontiguousarray(first), np.ascontiguousarray(second)
-        product: Array = first * second if len(second) == 1 else _einsum("ris,ics->rcs", first, second)
-        return product.reshape(shape)
+        first, second = map(np.ascontiguousarray, self.operands(left, right, np.add.reduce))
+        product: Array = first * second if len(second) == 1 else einsum("ris,ics->rcs", first, second)
+        return product.reshape(self.shape)
 
 
 def contract_logs(step: Contraction, left: Array, right: Array) -> Array:
@@ -247,7 +235,7 @@ def contract_logs(step: Contraction, left: Array, right: Array) -> Array:
         terms = aligned(left, step.left, union) + aligned(right, step.right, union)
         return reduce(terms, axis=tuple(range(len(step.eliminated)))) if step.eliminated else terms
     layout = _Layout(step.sizes, step.left, step.right, step.eliminated)
-    first, second, shape = layout.operands(left, right, reduce)
+    first, second = layout.operands(left, right, reduce)
     first, second = first.transpose(2, 0, 1)[..., None], second.transpose(1, 0, 2)[:, :, None]
     # A block of the inner axis at a time, so that the whole product never has to fit in memory.
     height = max(1, _BLOCK // step.size)
@@ -258,7 +246,7 @@ def contract_logs(step: Contraction, left: Array, right: Array) -> Array:
         block = terms[0] if len(terms) == 1 else reduce(terms, axis=0)
         result = block if result is None else merge(result, block, out=result)
     assert result is not None
-    return aligned(result.reshape(shape), layout.scope, step.scope)
+    return aligned(result.reshape(layout.shape), layout.scope, step.scope)
 
 
 def _log_sum(logs: Array, axis: int | Scope, keepdims: bool = False) -> Array:

@@ -24,7 +24,7 @@ FACTOR = 15_000
 # Finding an order and planning in it, for each factor: greedily, by one sweep, or by one start of min-fill.
 GREEDY = 8_000
 SWEEP = 15_000
-MIN_FILL = 100_000
+MIN_FILL = 60_000
 # One move of annealing.
 MOVE = 2_500
 # Planning a batch of cases and precomputing for it, for each factor.

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnkit.engine.contraction import Contraction, Scope, aligned
-from bnkit.engine.factor import Deterministic, Factor
-from bnkit.engine.semiring import Index, Semiring
+from bnkit.engine.factor import Deterministic, Factor, Index
+from bnkit.engine.semiring import Semiring
 from bnkit.numeric.array import Array, Numbers
 
 # A smaller factor is quicker to multiply by than to treat apart.

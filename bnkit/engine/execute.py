@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,14 +22,15 @@ from bnkit import limits
 from bnkit.engine import costs, factor
 from bnkit.engine.contraction import Scope, aligned
 from bnkit.engine.deterministic import Sparse, is_sparse
-from bnkit.engine.factor import SAFE, Factor
+from bnkit.engine.factor import SAFE, Factor, Index, Rearranged
 from bnkit.engine.plan import Plan
-from bnkit.engine.semiring import DOUBLES, FRACTIONS, LOGS, SCALED, Index, Semiring, Underflow
+from bnkit.engine.semiring import DOUBLES, FRACTIONS, LOGS, SCALED, Semiring, Underflow
 from bnkit.numeric.array import Numbers
 
 # The state of each variable that is observed.
 Observed = Mapping[int, int]
-_OPEN = repeat(slice(None))
+# The index of each axis that is not.
+OPEN = repeat(slice(None))
 # By cost: a light plan need not free its slots as it goes, and a long one shows its progress.
 _LIGHT = 50_000
 _LONG = 10**8
@@ -83,7 +85,7 @@ class Problem(NamedTuple):
             return [pick(evidence) for pick in self.pickers]
         state = evidence.get
         return [
-            ... if axes is scope else tuple(map(state, axes, _OPEN))
+            ... if axes is scope else tuple(map(state, axes, OPEN))
             for axes, scope in zip(self.axes, self.plan.scopes)  # noqa: B905 (a keyword makes zip slow)
         ]
 
@@ -94,6 +96,14 @@ class Problem(NamedTuple):
     def run(self, evidence: Observed, exact: bool = False) -> Outputs:
         """Run the plan for these states of the observed variables."""
         return run(self.plan, self.factors, self.indices(evidence), exact)
+
+
+def cut_down(scope: Scope, table: Factor, evidence: Observed) -> tuple[Scope, Factor]:
+    """What is left of a table and its axes once the observed variables are fixed."""
+    if evidence.keys().isdisjoint(scope):
+        return scope, table
+    index = (*map(evidence.get, scope, OPEN), ...)
+    return tuple([one for one in scope if one not in evidence]), Rearranged(table, itemgetter(index))
 
 
 def run(

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from bnkit.numeric.rational import Rational
 
 # Products above this keep all their digits in a double.
 SAFE = 1e-290
+# What picks the observed states out of a factor: `...`, or an integer or a slice for each axis.
+Index = Any
 
 
 class Factor:
@@ -43,6 +46,11 @@ class Factor:
         self.source = source
         self.exact = exact
         self.lossy = lossy
+        if not lossy:
+            lowest = floats.item(floats.argmin())
+            self.has_zero = not lowest
+            if lowest:
+                self.least = lowest
 
     @cached_property
     def numbers(self) -> Numbers:
@@ -156,7 +164,11 @@ class Rearranged(Factor):
 
 def least_positive(array: Array) -> float:
     """The smallest cell above 0, or 1 if there is none."""
-    return float(array.min() or array.min(where=array > 0, initial=1.0))
+    cells = array.ravel("K")
+    if lowest := cells.item(cells.argmin()):
+        return float(lowest)
+    # Read as integers, doubles keep their order, and one less than 0 wraps round to the largest.
+    return cells.item((cells.view(np.uint64) - np.uint64(1)).argmin()) or 1.0
 
 
 def of_numbers(values: Numbers, shape: Sequence[int] | None = None) -> Factor:
@@ -200,10 +212,12 @@ def ones(shape: tuple[int, ...]) -> Factor:
     return indicator(np.ones(shape, bool))
 
 
-def restricted(whole: Factor, axis: int, state: int) -> Factor:
-    """In floats, with 0 in every cell where the variable of this axis is in another state."""
-    floats, index = np.zeros(whole.shape), (slice(None),) * axis + (state,)
-    floats[index] = whole.floats[index]
-    made = of_floats(floats)
-    made.least = whole.least
-    return made
+class Restricted(Factor):
+    """In floats, with 0 in every cell where the variable of this axis is in another state. For one run only."""
+
+    exact = False
+
+    def __init__(self, whole: Factor, axis: int, state: int) -> None:
+        index = (slice(None),) * axis + (state,)
+        self.floats, self.least = np.zeros(whole.floats.shape), whole.least
+        self.floats[index] = whole.floats[index]

@@ -12,11 +12,11 @@ See Koller and Friedman, *Probabilistic Graphical Models* (2009), section 9.4.3.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from heapq import heapify, heappop, heappush
-from itertools import count, islice
+from itertools import count
+from math import inf, prod
 from random import Random
 
 from bnkit.engine.contraction import Scope
@@ -53,7 +53,7 @@ def improved(
     order: Sequence[int],
     moves: int,
     seed: int = 0,
-    room: float = math.inf,
+    room: float = inf,
 ) -> list[int]:
     """The order with each phase annealed, by so many moves for each factor."""
     from bnkit.engine.annealing import annealed
@@ -102,11 +102,27 @@ def min_weight(scopes: Sequence[Scope], sizes: Sequence[int], phases: Sequence[S
     """Always eliminate the variable that leaves the smallest table."""
     graph, size = interaction_graph(scopes), sizes.__getitem__
 
-    def weight(variable: int) -> float:
-        neighbours = graph[variable]
-        return math.prod(map(size, neighbours if len(neighbours) <= _CROWD else islice(neighbours, _CROWD)))
+    def weight(neighbours: set[int]) -> float:
+        return prod(map(size, neighbours)) if len(neighbours) <= _CROWD else inf
 
-    return _greedy(graph, phases, weight, fill_matters=False)
+    def eliminate(variable: int) -> set[int]:
+        neighbours = graph.pop(variable)
+        for one in neighbours:
+            known = graph[one]
+            known.remove(variable)
+            fresh = neighbours - known
+            fresh.remove(one)
+            known |= fresh
+            if len(known) > _CROWD or weights[one] == inf:
+                weights[one] = weight(known)
+            elif fresh:
+                weights[one] = weights[one] // sizes[variable] * prod(map(size, fresh))
+            else:
+                weights[one] //= sizes[variable]
+        return neighbours
+
+    weights = {variable: weight(neighbours) for variable, neighbours in graph.items()}
+    return _greedy(graph, phases, weights, eliminate)
 
 
 def sweep(scopes: Sequence[Scope], phases: Sequence[Sequence[int]]) -> list[int]:
@@ -138,62 +154,104 @@ def sweep(scopes: Sequence[Scope], phases: Sequence[Sequence[int]]) -> list[int]
 def min_fill(
     scopes: Sequence[Scope], sizes: Sequence[int], phases: Sequence[Sequence[int]], seed: int
 ) -> list[int]:
-    """Always eliminate the variable that adds the fewest new links. Seeds vary the measure and the ties."""
-    graph, size, random = interaction_graph(scopes), sizes.__getitem__, Random(seed)
-    by_states = seed % 2 == 0 and len(set(map(size, graph))) > 1
-    noise = {variable: 1 + random.random() * min(seed // 2, 1) / 6 for variable in graph}
+    """Always eliminate the variable that adds the fewest new links. Seeds vary the measure and the ties.
 
-    def fill(variable: int) -> float:
+    With an even seed, a link counts for the product of the numbers of states at its ends.
+    """
+    graph, size, random = interaction_graph(scopes), sizes.__getitem__, Random(seed)
+    noise = {variable: 1 + random.random() * min(seed // 2, 1) / 6 for variable in graph}
+    by_states = seed % 2 == 0 and len(set(map(size, graph))) > 1
+    fill = _Fill(graph, {variable: size(variable) if by_states else 1 for variable in graph})
+
+    def score(variable: int) -> float:
         neighbours = graph[variable]
         if len(neighbours) > _CROWD:
-            return 1e300
-        if by_states:
-            links = sum(
-                size(one) * (sum(map(size, neighbours - graph[one])) - size(one)) for one in neighbours
-            )
-        else:
-            links = sum(len(neighbours - graph[one]) - 1 for one in neighbours)
-        return (links + 1 - 1 / (1 + sum(map(size, neighbours)))) * noise[variable]
+            return inf
+        return (2 * fill.missing[variable] + 1 - 1 / (1 + sum(map(size, neighbours)))) * noise[variable]
 
-    return _greedy(graph, phases, fill, fill_matters=True)
+    def eliminate(variable: int) -> set[int]:
+        changed = fill.eliminate(variable)
+        scores.update(zip(changed, map(score, changed), strict=True))
+        return changed
+
+    scores = {variable: score(variable) for variable in graph}
+    return _greedy(graph, phases, scores, eliminate)
+
+
+class _Fill:
+    """For each variable, the weight of its neighbours (`around`) and of the links that they lack (`missing`).
+
+    Both are kept up to date link by link, which is several times quicker than counting again.
+    """
+
+    def __init__(self, graph: Graph, weights: dict[int, int]) -> None:
+        self.graph, self.weights = graph, weights
+        self.around = {variable: self.weigh(neighbours) for variable, neighbours in graph.items()}
+        self.missing = {}
+        for variable, neighbours in graph.items():
+            ends = 0
+            for one in neighbours:
+                ends += weights[one] * (
+                    self.around[variable] - weights[one] - self.weigh(neighbours & graph[one])
+                )
+            self.missing[variable] = ends // 2
+
+    def weigh(self, variables: set[int]) -> int:
+        return sum(map(self.weights.__getitem__, variables))
+
+    def eliminate(self, variable: int) -> set[int]:
+        """Link the variable's neighbours to each other, and return those whose counts have changed."""
+        graph, weights, around, missing = self.graph, self.weights, self.around, self.missing
+        neighbours = graph[variable]
+        changed = set(neighbours)
+        for one in neighbours if missing[variable] else ():
+            for other in neighbours - graph[one]:
+                if other > one:
+                    changed |= self.link(one, other)
+        for one in neighbours:
+            graph[one].remove(variable)
+            around[one] -= weights[variable]
+            missing[one] -= weights[variable] * (around[one] + weights[one] - around[variable])
+        del graph[variable]
+        changed.discard(variable)
+        return changed
+
+    def link(self, one: int, other: int) -> set[int]:
+        graph, weights, around, missing = self.graph, self.weights, self.around, self.missing
+        common, link, shared = graph[one] & graph[other], weights[one] * weights[other], 0
+        for third in common:
+            missing[third] -= link
+            shared += weights[third]
+        for near, far in ((one, other), (other, one)):
+            missing[near] += weights[far] * (around[near] - shared)
+            around[near] += weights[far]
+            graph[near].add(far)
+        return common
 
 
 def _greedy(
-    graph: Graph, phases: Sequence[Sequence[int]], score: Callable[[int], float], fill_matters: bool
+    graph: Graph,
+    phases: Sequence[Sequence[int]],
+    scores: Mapping[int, float],
+    eliminate: Callable[[int], Iterable[int]],
 ) -> list[int]:
+    """`eliminate` takes a variable out of the graph, and returns those whose scores it has changed."""
     order: list[int] = []
     for phase in phases:
-        scores = {variable: score(variable) for variable in phase}
-        heap = [(value, variable) for variable, value in scores.items()]
+        waiting = set(phase)
+        heap = [(scores[variable], variable) for variable in phase]
         heapify(heap)
-        while scores:
-            value, variable = heappop(heap)
-            if scores.get(variable) != value:
+        while waiting:
+            score, variable = heappop(heap)
+            if variable not in waiting or scores[variable] != score:
                 continue
-            if len(graph[variable]) > _CROWD * 2:
+            if score == inf and len(graph[variable]) > _CROWD * 2:
                 # No order can save this problem; finish at once so that it is refused at once.
                 placed = set(order)
                 return order + [one for group in phases for one in group if one not in placed]
-            del scores[variable]
+            waiting.remove(variable)
             order.append(variable)
-            for other in eliminate_from(graph, variable, fill_matters):
-                if other in scores and (value := score(other)) != scores[other]:
-                    scores[other] = value
-                    heappush(heap, (value, other))
+            for other in eliminate(variable):
+                if other in waiting:
+                    heappush(heap, (scores[other], other))
     return order
-
-
-def eliminate_from(graph: Graph, variable: int, fill_matters: bool = False) -> set[int]:
-    """Link the variable's neighbours to each other, and return those whose score may have changed."""
-    neighbours = graph.pop(variable)
-    changed = set(neighbours) if fill_matters else neighbours
-    for one in neighbours:
-        known = graph[one]
-        known.discard(variable)
-        if fill_matters:
-            for other in neighbours - known:
-                if other > one:
-                    changed |= known & graph[other]
-        known |= neighbours
-        known.discard(one)
-    return changed

@@ -12,9 +12,11 @@ from an order by bucket elimination; see Dechter, "Bucket elimination: a unifyin
 from __future__ import annotations
 
 import math
+from bisect import insort
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 from bnkit.engine.contraction import Cardinalities, Contraction, Scope
@@ -24,6 +26,9 @@ Step = tuple[int, int, Contraction]
 # A variable that must stay is counted as if this many more factors held it.
 _KEPT = 2**40
 _CROWD = 16
+# Trying one factor with another takes as long as writing this many cells, and every pair of a bucket is tried.
+_PAIRING = 600
+_MOST_PAIRED = 64
 
 
 class _Steps(NamedTuple):
@@ -136,12 +141,11 @@ def schedule(
     unit, last = len(inputs), len(order)
     scopes, cost = [*inputs, ()], 0
     steps: list[Step] = []
-    rank = {variable: position for position, variable in enumerate(order)}
     # How many waiting factors hold each variable. It is eliminated in the step that multiplies its last two.
-    holders = dict.fromkeys(order, 0)
+    rank, holders = dict(zip(order, count())), dict.fromkeys(order, 0)
     for variable in keep:
         rank[variable], holders[variable] = last, _KEPT
-    maximised = [variable for variable in order if variable in maximise] if maximise else []
+    maximised = [variable for variable in order if variable in maximise] if maximise else ()
     for variable in maximised:
         holders[variable] = _KEPT
     buckets: list[list[int]] = [[] for _ in range(last + 1)]
@@ -152,19 +156,20 @@ def schedule(
             if rank[variable] < first:
                 first = rank[variable]
         buckets[first].append(slot)
-    contraction, rank_of = cardinalities.contraction, rank.__getitem__
-    first_maximised = last - len(maximised)
+    contraction, first_maximised = cardinalities.contraction, last - len(maximised) if maximised else -1
     maximising = False
 
     def merge(left: int, right: int) -> int:
         nonlocal cost
         scope, other = scopes[left], scopes[right]
-        eliminated = (
-            tuple([variable for variable in scope if holders[variable] == 1]) if right == unit else ()
-        )
+        eliminated: Scope = ()
         for variable in other:
             if variable in scope:
                 holders[variable] -= 1
+                if holders[variable] == 1:
+                    eliminated += (variable,)
+        if right == unit:
+            for variable in scope:
                 if holders[variable] == 1:
                     eliminated += (variable,)
         step = contraction(scope, other, eliminated)
@@ -173,9 +178,8 @@ def schedule(
         cost += step.cost
         return len(scopes) - 1
 
-    result = unit
     for number, bucket in enumerate(buckets):
-        if maximised and number == first_maximised:
+        if number == first_maximised:
             maximising = True
             for variable in maximised:
                 holders[variable] -= _KEPT
@@ -183,24 +187,28 @@ def schedule(
             result = unit
             continue
         if len(bucket) == 2:
-            result = merge(*bucket)
+            result = merge(bucket[0], bucket[1])
         elif len(bucket) == 1:
             result = merge(bucket[0], unit) if number < last else bucket[0]
         else:
-            result = reduce(merge, _smallest_first(cardinalities, scopes, bucket, merge))
+            result = _merged(cardinalities, scopes, bucket, merge)
         if cost > budget:
             return None
         if number < last:
-            scope = scopes[result]
-            buckets[min(map(rank_of, scope)) if scope else last].append(result)
+            first = last
+            for variable in scopes[result]:
+                if rank[variable] < first:
+                    first = rank[variable]
+            buckets[first].append(result)
     return Plan(cardinalities, unit, scopes, steps, (result,), cost)
 
 
-def _smallest_first(
+def _merged(
     cardinalities: Cardinalities, scopes: Sequence[Scope], bucket: list[int], merge: Callable[[int, int], int]
-) -> list[int]:
-    """A crowd of factors over one scope is first paired off in rounds, so that rounding errors do not pile up."""
+) -> int:
+    """The slot of the product of three or more factors. The smallest go first."""
     if len(bucket) > _CROWD:
+        # A crowd of factors over one scope is paired off in rounds, so that rounding errors do not pile up.
         alike: dict[Scope, deque[int]] = {}
         for slot in bucket:
             alike.setdefault(scopes[slot], deque()).append(slot)
@@ -208,5 +216,35 @@ def _smallest_first(
             while len(queue) > 1:
                 queue.append(merge(queue.popleft(), queue.popleft()))
         bucket = [queue[0] for queue in alike.values()]
-    size = cardinalities.size
-    return sorted(bucket, key=lambda slot: size(scopes[slot]))
+    size, waiting = cardinalities.size, []
+    for slot in bucket:
+        waiting.append((size(scopes[slot]), slot))
+    waiting.sort()
+    (_, result), (largest, _) = waiting[0], waiting[-1]
+    if largest > _PAIRING and len(bucket) <= _MOST_PAIRED:
+        whole = cardinalities.cells(set().union(*[scopes[slot] for slot in bucket]))
+        if whole > _PAIRING * len(bucket):
+            return _merged_in_pairs(cardinalities, scopes, waiting, merge)
+    for _, slot in waiting[1:]:
+        result = merge(result, slot)
+    return result
+
+
+def _merged_in_pairs(
+    cardinalities: Cardinalities,
+    scopes: Sequence[Scope],
+    waiting: list[tuple[int, int]],
+    merge: Callable[[int, int], int],
+) -> int:
+    """Each factor joins the one with which it stays smallest, so that few steps are as large as the whole product.
+
+    `waiting` has their sizes and slots, in order.
+    """
+    while len(waiting) > 1:
+        _, slot = waiting.pop(0)
+        own = set(scopes[slot])
+        products = [cells * cardinalities.cells(own.difference(scopes[other])) for cells, other in waiting]
+        _, other = waiting.pop(products.index(min(products)))
+        result = merge(slot, other)
+        insort(waiting, (cardinalities.size(scopes[result]), result))
+    return result

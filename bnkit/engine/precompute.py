@@ -17,17 +17,13 @@ import numpy as np
 from bnkit.engine import execute
 from bnkit.engine.contraction import MULTIPLICATIONS_PER_CELL, Scope, aligned
 from bnkit.engine.execute import Observed, Problem
-from bnkit.engine.factor import Factor, Rearranged
-from bnkit.engine.plan import Plan, subplan
-from bnkit.engine.semiring import Index
+from bnkit.engine.factor import Factor, Index, Rearranged
+from bnkit.engine.plan import subplan
 from bnkit.numeric.array import Array
 
 # For a question that is asked again: the largest slot with keys, and all the cells that are kept for it.
 _LARGEST_KEYED = 2**13
 _MOST_KEPT = 2**19
-# Factors are merged while their product has no more cells, and no more factors, than this.
-_MERGED_CELLS = 400
-_MERGED_FACTORS = 30
 
 
 def early_keys(
@@ -103,41 +99,3 @@ def _in_order(scope: Scope, wanted: Scope, cells: Array) -> Array:
 
 def _everything(_: Observed) -> Index:
     return ...
-
-
-def merged(problem: Problem) -> list[tuple[list[int], Factor, Scope]]:
-    """Small groups of inputs that lie together in the plan, each with its product and that product's axes.
-
-    This is what can be done early when any variable may turn out to be observed: nothing can be summed out.
-    """
-    plan = problem.plan
-    groups = _neighbouring_inputs(plan)
-    scopes, steps, products = list(plan.scopes[: plan.inputs + 1]), [], []
-    for product, *others in groups:
-        for other in others:
-            step = plan.cardinalities.contraction(scopes[product], scopes[other], ())
-            steps.append((product, other, step))
-            scopes.append(step.scope)
-            product = len(scopes) - 1
-        products.append(product)
-    filled = filled_early(problem._replace(plan=plan._replace(scopes=scopes, steps=steps)), products)
-    return [(group, *filled[product]) for group, product in zip(groups, products, strict=True)]
-
-
-def _neighbouring_inputs(plan: Plan) -> list[list[int]]:
-    closed: list[list[int]] = []
-    # For each slot: the inputs under it whose group can still grow, and all the variables that the group touches.
-    growing = [([slot], set(scope)) for slot, scope in enumerate(plan.scopes[: plan.inputs])]
-    growing.append(([], set()))
-    for left, right, step in plan.steps:
-        members: list[int] = []
-        touched = {*step.left, *step.right}
-        for inputs, variables in sorted((growing[left], growing[right]), key=lambda group: len(group[1])):
-            small = plan.cardinalities.cells(touched | variables) <= _MERGED_CELLS
-            if small and len(members) + len(inputs) < _MERGED_FACTORS:
-                members, touched = members + inputs, touched | variables
-            else:
-                closed.append(inputs)
-        growing.append((members, touched))
-    last, _ = growing[plan.outputs[0]]
-    return [group for group in (*closed, last) if group]

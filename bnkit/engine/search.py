@@ -12,6 +12,7 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from bnkit.engine import costs, ordering
+from bnkit.engine.clusters import BucketTree, bucket_tree
 from bnkit.engine.contraction import Cardinalities, Scope
 from bnkit.engine.plan import Plan, schedule
 
@@ -25,6 +26,7 @@ FIRST_ANNEALED = 5
 _PATIENCE = 3
 _MUCH = 5
 _FAR_WORSE = 2
+_FAR_PAST = 4
 # No order will bring a plan within the limits if it costs this much after min-fill, or after some annealing.
 _HOPELESS_AT_FIRST = 1e18
 _HOPELESS = 1e14
@@ -72,6 +74,27 @@ def eliminate(
         )
     assert best
     return best
+
+
+def cheapest_tree(
+    cardinalities: Cardinalities,
+    scopes: Sequence[Scope],
+    uses: float,
+    most_orders: int,
+    budget: float = math.inf,
+) -> BucketTree | None:
+    """As `eliminate`, with no plan made. None if the best is past the budget, or the first is far past it."""
+    orders = islice(orders_for(cardinalities, scopes, ()), most_orders)
+    first = bucket_tree(cardinalities.sizes, scopes, next(orders), budget * _FAR_PAST)
+    if first is None:
+        return None
+    best = cheapest(
+        chain([first.order], orders),
+        lambda order, most: first if order is first.order else bucket_tree(first.sizes, scopes, order, most),
+        lambda tree: tree.duration,
+        (len(scopes) + 2) / uses,
+    )
+    return best if best and best.duration <= budget else None
 
 
 def orders_for(

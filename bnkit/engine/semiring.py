@@ -16,20 +16,19 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from bnkit.engine.contraction import Contraction, contract_logs
-from bnkit.engine.factor import SAFE, Factor, least_positive
+from bnkit.engine.factor import SAFE, Factor, Index, least_positive
 from bnkit.numeric import extended, rational
 from bnkit.numeric.array import Array, Numbers
 from bnkit.numeric.extended import Extended
 from bnkit.numeric.rational import Rational
 
-# What picks the observed states out of a factor: `...`, or an integer or a slice for each axis.
-Index = Any
 Slot = TypeVar("Slot")
+_FAR_DOWN = SAFE ** (1 / 8)
 
 
 class Underflow(Exception):
@@ -120,8 +119,11 @@ class _Scaled(Semiring[_ScaledSlot]):
         right_cells, right_least, right_power = right
         least = left_least * right_least
         if least < SAFE:
-            left_cells, left_least, left_power = _rescaled(*left)
-            right_cells, right_least, right_power = _rescaled(*right)
+            # An operand whose bound is not far down has little to gain.
+            if left_least < _FAR_DOWN:
+                left_cells, left_least, left_power = _rescaled(*left)
+            if right_least < _FAR_DOWN:
+                right_cells, right_least, right_power = _rescaled(*right)
             least = left_least * right_least
             if least < SAFE:
                 raise Underflow

@@ -12,10 +12,11 @@ import numpy as np
 
 from bnkit.errors import InvalidQuery, NotEstimable, TooLarge
 from bnkit.inference.evidence import apply_findings
+from bnkit.inference.expectation import labels_of
 from bnkit.inference.frames import frame_of
 from bnkit.inference.likelihood_ratio import overlap
 from bnkit.inference.likelihood_weighting import Outcome, WeightedOutcomes, outcomes_at, weighted_outcomes
-from bnkit.inference.query import Quantities, answer, assumption_in, combined, labels_of
+from bnkit.inference.query import Quantities, answer, assumption_in, combined
 from bnkit.inference.results import Independence, Result
 from bnkit.inference.sampling import seed_or_new, whole_number
 from bnkit.inference.values import ActsAsNumber, Value

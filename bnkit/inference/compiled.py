@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -17,9 +16,10 @@ import numpy as np
 from bnkit.engine import batch, costs, cutset, factor
 from bnkit.engine.backward import with_gradients
 from bnkit.engine.batch import Cases
+from bnkit.engine.clusters import is_one_cluster, multiplied
 from bnkit.engine.contraction import Scope
-from bnkit.engine.execute import Observed, Problem
-from bnkit.engine.factor import Factor, Rearranged
+from bnkit.engine.execute import Observed, Problem, cut_down
+from bnkit.engine.factor import Factor
 from bnkit.engine.precompute import precomputed
 from bnkit.engine.search import MOST_ORDERS, PLAIN_ORDERS
 from bnkit.errors import TooLarge
@@ -32,6 +32,7 @@ from bnkit.language.evaluate import require_table
 from bnkit.model.graph import reachable
 from bnkit.model.network import Network
 from bnkit.numeric.array import Numbers
+from bnkit.numeric.extended import Extended
 from bnkit.numeric.rational import Rational
 
 # Precomputing costs about as much as four runs, and a query that has come so often is expected this often again.
@@ -57,12 +58,16 @@ def compile_query(
 ) -> Compiled:
     """For targets that are not observed."""
     known = frozenset(observed)
-    members, free = requisite(network.parents, network.children, targets, known)
+    members, free = network.cached(_requisite, targets, observed)
     summed = free[len(targets) :]
     # Farthest first is a perfect order for a tree, and often good enough for a small problem.
     guess = known_order(network, summed) or summed[::-1]
     problem = problem_of(network, sorted(members), known, targets, guess=guess, most_orders=most_orders)
     return Compiled(problem, set(members))
+
+
+def _requisite(network: Network, targets: Scope, observed: Scope) -> tuple[list[int], list[int]]:
+    return requisite(network.parents, network.children, targets, frozenset(observed))
 
 
 def _precomputed(network: Network, targets: Scope, observed: Scope) -> Compiled | Literal[False]:
@@ -197,12 +202,29 @@ def _weights_of_one(
     if not fractions:
         compiled = network.cached_once_paid(_precomputed, _SHARE_OF_A_RUN, targets, observed)
     if not compiled:
+        if (
+            method.exact is False
+            and (cells := _of_one_cluster(network, evidence, targets, observed)) is not None
+        ):
+            return [cells]
         compiled = network.cached(compile_query, targets, observed, most_orders)
         if _gives_up(compiled.problem, most_orders):
             return None
     problem, covered, check = compiled
     cells = cutset.run(problem, evidence, fractions).numbers(0, targets)
     return [cells if covered is None or is_possible(network, evidence, covered, check) else cells * 0]
+
+
+def _of_one_cluster(network: Network, evidence: Observed, targets: Scope, observed: Scope) -> Numbers | None:
+    """The weights in floats, if the tables that bear on them are so few and small that they need no plan."""
+    members, free = network.cached(_requisite, targets, observed)
+    if not targets or not is_one_cluster(network.cardinalities, free, len(members)):
+        return None
+    tables, scopes = network.tables, network.scopes
+    if not (product := multiplied([(tables[one], scopes[one]) for one in members], evidence, targets)):
+        return None
+    cells, _ = product
+    return Extended(cells if is_possible(network, evidence, members) else cells * 0)
 
 
 def _weights_of_several(
@@ -237,7 +259,7 @@ def _weights_for_each(
         require_table(network.cardinalities.shape((*each, *scope)))
     members, _ = requisite(network.parents, network.children, [one for own in scopes for one in own], known)
     members += could_conflict(network, known, members)
-    inputs = [_cut_down(network.scopes[member], network.tables[member], evidence) for member in members]
+    inputs = [cut_down(network.scopes[member], network.tables[member], evidence) for member in members]
     cases = Cases(dict(zip(each, np.indices(shape).reshape(len(each), -1), strict=True)), int(np.prod(shape)))
     if len(scopes) == 1:
         keep, extend, outputs = scopes[0], None, {0: scopes[0]}
@@ -280,10 +302,3 @@ def _ones(network: Network, scopes: Sequence[Scope]) -> list[tuple[Scope, Factor
     shapes = list(map(network.cardinalities.shape, scopes))
     ones = {shape: factor.ones(shape) for shape in set(shapes)}
     return [(scope, ones[shape]) for scope, shape in zip(scopes, shapes, strict=True)]
-
-
-def _cut_down(scope: Scope, table: Factor, evidence: Observed) -> tuple[Scope, Factor]:
-    if evidence.keys().isdisjoint(scope):
-        return scope, table
-    index = (*(evidence.get(variable, slice(None)) for variable in scope), ...)
-    return tuple(one for one in scope if one not in evidence), Rearranged(table, itemgetter(index))

@@ -7,20 +7,21 @@ that no table forbids, settles it. A greedy search nearly always finds one, and 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+import math
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from bnkit.engine import cutset
-from bnkit.engine.execute import Observed, Problem
+from bnkit.engine.deterministic import is_sparse
+from bnkit.engine.execute import OPEN, Observed, Problem
 from bnkit.engine.search import PLAIN_ORDERS
 from bnkit.inference.problem import known_order, problem_of
 from bnkit.inference.simplify import simplified
 from bnkit.model.network import Network
 from bnkit.numeric.array import Array
 
-# The search for a witness tries this many explanations of a state, and none in a table larger than this.
-_MOST_TRIED = 40
+# The search for a witness gives up at a table with more cells than this.
 _LARGEST_TABLE = 2**21
 # Getting ready to look for witnesses costs about as much as two sums.
 _SHARE_OF_A_SUM = 1 / 2
@@ -95,35 +96,38 @@ def propagated(network: Network, evidence: Observed) -> Observed:
     return implied
 
 
-class _Explanations(dict[tuple[int, int], Sequence[tuple[int, ...]] | None]):
-    """For a variable and a state, the parents' states that allow it, the likeliest first. None if all do."""
+class _Explanations(dict[int, Array]):
+    """For a variable, its table with each cell above 0 replaced by the prior chance of that row.
+
+    The priors are as if each variable's parents were independent. They only order the guesses.
+    """
 
     def __init__(self, network: Network) -> None:
         self.tables, self.parents = network.tables, network.parents
-        self.too_large = [network.cardinalities.cells(scope) > _LARGEST_TABLE for scope in network.scopes]
-        # As if each variable's parents were independent. These only order the guesses.
         self.priors: dict[int, Array] = {}
-        for variable in network.order:
-            if self.too_large[variable]:
-                self.priors[variable] = np.ones(network.cardinalities[variable])
-                continue
-            cells = self.tables[variable].floats.ravel()
-            for parent in self.parents[variable]:
-                cells = self.priors[parent] @ cells.reshape(len(self.priors[parent]), -1)
-            self.priors[variable] = cells
 
-    def __missing__(self, key: tuple[int, int]) -> Sequence[tuple[int, ...]] | None:
-        variable, state = key
-        if self.too_large[variable]:
-            return ()
-        allowed = self.tables[variable].allowing(state)
-        if allowed.all():
-            return self.setdefault(key, None)
-        found, chances = np.argwhere(allowed), self.tables[variable].floats[..., state][allowed]
-        for position, parent in enumerate(self.parents[variable]):
-            chances = chances * self.priors[parent][found[:, position]]
-        likeliest = found[np.argsort(-chances, kind="stable")[:_MOST_TRIED]]
-        return self.setdefault(key, list(map(tuple, likeliest.tolist())))
+    def __missing__(self, variable: int) -> Array:
+        waiting = [variable]
+        while variable not in self:
+            unknown = [parent for parent in self.parents[waiting[-1]] if parent not in self]
+            if unknown:
+                waiting += unknown
+            elif (ready := waiting.pop()) not in self:
+                self.add(ready)
+        return self[variable]
+
+    def add(self, variable: int) -> None:
+        table, priors, rows = self.tables[variable], self.priors, None
+        if math.prod(table.shape) > _LARGEST_TABLE or is_sparse(table):
+            priors[variable], self[variable] = np.ones(table.shape[-1]), np.broadcast_to(0.0, table.shape)
+            return
+        for parent in self.parents[variable]:
+            rows = priors[parent] if rows is None else rows[..., None] * priors[parent]
+        if rows is None:
+            priors[variable] = self[variable] = table.floats
+        else:
+            priors[variable] = rows.ravel().dot(table.floats.reshape(rows.size, -1))
+            self[variable] = rows[..., None] * np.ceil(table.floats)
 
 
 def _has_witness(network: Network, evidence: Observed, waiting: list[int], known: _Explanations) -> bool:
@@ -131,20 +135,18 @@ def _has_witness(network: Network, evidence: Observed, waiting: list[int], known
 
     Success proves the evidence possible, at a tenth of the cost of a sum. Failing proves nothing.
     """
-    tables, parents, states = network.tables, network.parents, dict(evidence)
+    tables, scopes, sizes, states = network.tables, network.scopes, network.cardinalities, dict(evidence)
     for variable in waiting:
-        explanations = known[variable, states[variable]]
-        if explanations is None:
-            continue
-        own = parents[variable]
-        for explanation in explanations:
-            if tuple(map(states.get, own, explanation)) == explanation:
-                break
-        else:
+        cells = known[variable][(*map(states.get, scopes[variable], OPEN), ...)]
+        best = int(cells.argmax())
+        if not cells.item(best):
             return False
-        for parent, state in zip(own, explanation, strict=True):
+        # If any states of the parents will do, none need be chosen.
+        if cells.item(cells.argmin()):
+            continue
+        for parent in reversed(scopes[variable]):
             if parent not in states:
-                states[parent] = state
+                best, states[parent] = divmod(best, sizes[parent])
                 if tables[parent].has_zero:
                     waiting.append(parent)
     return True

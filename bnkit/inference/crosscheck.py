@@ -14,6 +14,7 @@ import numpy as np
 
 from bnkit import limits
 from bnkit.engine import ordering
+from bnkit.engine.clusters import bucket_tree
 from bnkit.engine.contraction import Scope, aligned
 from bnkit.engine.execute import Observed
 from bnkit.engine.factor import SAFE
@@ -115,10 +116,13 @@ def _affordable_order(
     """pgmpy multiplies out all the tables that hold a variable before it sums, so that product is the cost."""
     scopes = [tuple(one for one in network.scopes[member] if one not in evidence) for member in members]
     order = ordering.min_weight(scopes, network.cardinalities, [summed])
-    graph, largest, widest = ordering.interaction_graph(scopes), 1, 0
-    for variable in order:
-        clique = [variable, *ordering.eliminate_from(graph, variable)]
-        largest, widest = max(largest, network.cardinalities.cells(clique)), max(widest, len(clique))
+    kept = sorted(set().union(*scopes).difference(order))
+    tree = bucket_tree(network.cardinalities, scopes, order + kept)
+    assert tree
+    largest, widest = (
+        max(tree.cells[: len(order)], default=1),
+        max(map(len, tree.cliques[: len(order)]), default=0),
+    )
     needed = 24 * largest
     if needed > limits.memory_allowed(needed) or widest > _MOST_AXES:
         raise BeyondPgmpy(f"pgmpy would need {limits.size_text(needed)} for one table", fix=FIX)

@@ -10,23 +10,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from bnkit.inference.compiled import has_cheap_fractions
 from bnkit.inference.evidence import apply_findings
-from bnkit.inference.expectation import distribution
+from bnkit.inference.expectation import chances, distribution, labels_of
 from bnkit.inference.method import CHEAP_FRACTIONS
-from bnkit.inference.results import Answer, Distribution
+from bnkit.inference.results import Answer, Distribution, distribution_of
 from bnkit.inference.values import Value, value_of
 from bnkit.model.expression import InState, Reference, variables_in
 from bnkit.model.network import Network
 from bnkit.model.question import DistributionQuery, Observation, ProbabilityQuery, Query, Question
 from bnkit.numeric.rational import Rational
 
-T = TypeVar("T")
-_TARGETS = {ProbabilityQuery: InState, DistributionQuery: Reference}
+_TARGETS = {ProbabilityQuery: {InState}, DistributionQuery: {Reference}}
+_SEEN = frozenset({Observation})
 _SHORT_DENOMINATOR = 100_000
 _FEW_CELLS = 200
 # How far rounding may have taken a float from its fraction, as a share of it.
@@ -38,19 +38,25 @@ def can_wait(question: Question) -> bool:
     asked = question.queries[0]
     return (
         question.arithmetic is None
-        and {*map(type, asked.targets)} == {_TARGETS.get(type(asked))}
-        and {*map(type, asked.findings)} <= {Observation}
+        and {*map(type, asked.targets)} == _TARGETS.get(type(asked))
+        and _SEEN.issuperset(map(type, asked.findings))
     )
 
 
-def with_fractions_to_come(network: Network, asked: Query, found: T) -> T | Answer | Distribution:
-    """The answer in floats to such a question, made able to give its fractions."""
-    find = partial(_fractions, network, asked)
-    if isinstance(found, Answer):
-        if found.number.is_beyond and (cells := find()):
-            return Answer(found.query, found.text, value_of(cells[:1]))
-        return Answer(found.query, found.text, _Deferred.of(found.number, find))
-    assert isinstance(found, Distribution)
+def with_fractions_to_come(network: Network, question: Question) -> Answer | Distribution:
+    """The answer to such a question in floats, made able to give its fractions."""
+    (asked,), typed = question.queries, str(question.typed)
+    applied, find = apply_findings(network, asked.findings), partial(_fractions, network, asked)
+    if isinstance(asked, ProbabilityQuery):
+        yes, _ = chances(applied, asked.targets[0])
+        number = value_of(yes)
+        if number.is_beyond and (exact := find()):
+            return Answer(typed, question.text, value_of(exact[:1]))
+        return Answer(typed, question.text, _Deferred(number, find))
+    states, cells = distribution(applied, asked.targets)
+    found = distribution_of(
+        labels_of(network, asked.targets), tuple(states), cells, False, typed, question.text
+    )
     if len(found) <= _FEW_CELLS:
         tidied = list(map(_tidied, found.probabilities.ravel().tolist()))
         found.probabilities = np.array(tidied).reshape(found.probabilities.shape)
@@ -71,28 +77,22 @@ def _tidied(value: float) -> float:
     """The short decimal or fraction that is within rounding of the value, if there is one; else the value."""
     if abs((decimal := float(f"{value:.10g}")) - value) <= _ROUNDING * value and decimal != 1:
         return decimal
-    # The denominators of the convergents of its continued fraction.
-    rest, before, denominator = value, 0, 1
-    while rest * _SHORT_DENOMINATOR >= 1:
-        whole, rest = divmod(1 / rest, 1)
-        before, denominator = denominator, int(whole) * denominator + before
-        if denominator > _SHORT_DENOMINATOR:
+    # A fraction that near is the last convergent of the continued fraction that is short enough.
+    rest, before, denominator = value, 0.0, 1.0
+    while rest:
+        rest = 1 / rest
+        following = rest // 1 * denominator + before
+        if not following <= _SHORT_DENOMINATOR:
             break
-        top = value * denominator
-        if abs(top - round(top)) < _ROUNDING * top and round(top) < denominator:
-            return round(top) / denominator
-    return value
+        rest, before, denominator = rest % 1, denominator, following
+    top = round(value * denominator)
+    near = top < denominator and abs(top / denominator - value) < _ROUNDING * value
+    return top / denominator if near else value
 
 
 class _Deferred(Value):
-    find: Callable[[], Rational | None]
-
-    @classmethod
-    def of(cls, number: Value, find: Callable[[], Rational | None]) -> Value:
-        later = cls(_tidied(number.value), None, number.log, number.gap)
-        del later.exact
-        later.find = find
-        return later
+    def __init__(self, number: Value, find: Callable[[], Rational | None]) -> None:
+        self.value, self.log, self.gap, self.find = _tidied(number.value), number.log, number.gap, find
 
     @cached_property
     def exact(self) -> Fraction | None:  # type: ignore[override]

@@ -16,9 +16,10 @@ from bnkit.errors import ImpossibleEvidence
 from bnkit.inference.breakdown import Breakdown, Part
 from bnkit.inference.decisions import best_options
 from bnkit.inference.evidence import apply_findings
+from bnkit.inference.expectation import labels_of
 from bnkit.inference.method import Method
 from bnkit.inference.posterior import can_occur
-from bnkit.inference.query import assumption_in, choice_of, distributed, labels_of, numbers_for, ranking_for
+from bnkit.inference.query import assumption_in, choice_of, distributed, numbers_for, ranking_for
 from bnkit.inference.results import Answer, distribution_of
 from bnkit.inference.values import INFINITY, value_of
 from bnkit.language.names import equation

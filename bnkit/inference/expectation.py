@@ -19,6 +19,7 @@ from bnkit.inference.evidence import AppliedEvidence, lowering_for, undefined_er
 from bnkit.inference.posterior import joint, joints, summed_for_each
 from bnkit.language.evaluate import Undefined, evaluate, full_grid, require_table
 from bnkit.model.expression import Apply, Expression, InState, Parameter, Reference, leaves, variables_in
+from bnkit.model.network import Network
 from bnkit.model.states import States
 from bnkit.numeric import numbers
 from bnkit.numeric.array import Numbers
@@ -90,15 +91,20 @@ def distribution(applied: AppliedEvidence, expressions: Sequence[Expression]) ->
     return taken, numbers.totals_by(posterior[live], places, math.prod(shape)).reshape(shape)
 
 
+def labels_of(network: Network, targets: Sequence[Expression]) -> tuple[str, ...]:
+    """What to call each target in a result."""
+    return tuple(
+        [network.variables[one.variable].name if isinstance(one, Reference) else one.text for one in targets]
+    )
+
+
 def chances(applied: AppliedEvidence, condition: Expression) -> tuple[Numbers, Numbers]:
     """The probabilities that a condition holds and that it does not, each to full precision."""
     if isinstance(condition, InState) and not applied.each:
-        fails = np.ones(applied.network.cardinalities[condition.variable], np.intp)
-        fails.put(condition.states, 0)
-        both = numbers.totals_by(joint(applied, [condition.variable]), fails, 2)
+        yes, no = numbers.parted(joint(applied, (condition.variable,)), condition.states)
     else:
         _, both = distribution(applied, [condition])
-    yes, no = both[..., 0], both[..., 1]
+        yes, no = both[..., 0], both[..., 1]
     # With its rest, 1 - P(…) keeps its digits, and a near certainty is not shown as 1.
     return yes.with_rest(numbers.inexact(no)) if isinstance(yes, Extended) else yes, no
 

@@ -1,52 +1,38 @@
 """Plans for many marginals at once: one pass up, and the backward pass down.
 
-There are two kinds. One is made for the variables that are observed, and pruned for them. In a cheap network,
-though, the time goes into planning and into the number of steps, not into arithmetic. So one that is asked again
-is *compiled*, as a junction tree is: every variable stays in the plan, small tables are merged beforehand, and a
-finding enters as zeros in a table.
+These serve where a junction tree does not: in fractions, and in a costly network. They are pruned for the variables
+that are observed, split up if that pays, and can be cut to fit the memory.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, NamedTuple
+from contextlib import suppress
 
-import numpy as np
-
-from bnkit.engine import costs, cutset, execute, factor
-from bnkit.engine.backward import cheapest_slots, with_beliefs, with_marginals
+from bnkit.engine import costs, cutset
+from bnkit.engine.backward import with_marginals
 from bnkit.engine.deterministic import is_sparse
 from bnkit.engine.execute import Observed, Problem
-from bnkit.engine.factor import Factor
-from bnkit.engine.plan import Plan, schedule
-from bnkit.engine.precompute import merged
 from bnkit.engine.search import PLAIN_ORDERS, QUICK_ORDERS
 from bnkit.errors import TooLarge
+from bnkit.inference.junction_tree import MarginalWeights, junction_tree
 from bnkit.inference.method import Method, in_fractions
-from bnkit.inference.problem import elimination_ranks, known_ranks, problem_of
+from bnkit.inference.problem import known_ranks, problem_of
 from bnkit.inference.simplify import Simplified, simplified
 from bnkit.model.graph import reachable
 from bnkit.model.network import Network
 from bnkit.numeric import numbers
-from bnkit.numeric.array import Array, Numbers
+from bnkit.numeric.array import Numbers
 
 # A pass up and down is about three times the work of the pass up.
 _BOTH_PASSES = 3
-# Compiling costs about as much as planning twice, and a network that is asked twice is expected this often again.
+# One order for the whole network costs about as much as two plans, and is then expected to serve so many.
 _SHARE_OF_A_PLAN = 1 / 2
 _LATER_USES = 10
 # Most drafts are passed over, or planned again with more care.
 _CHANCE_OF_USE = 0.04
 # Halving a group is tried further only if one half is no more than this share of the whole.
 _PROMISING = 0.7
-
-
-class MarginalWeights(NamedTuple):
-    """The marginals of `variables` end to end, each up to a factor; and the probability of the evidence."""
-
-    variables: Sequence[int]
-    cells: Numbers
-    evidence: Numbers
 
 
 def marginal_weights(
@@ -58,14 +44,10 @@ def marginal_weights(
     >>> found.variables, found.cells.fractions()
     ([1], [Fraction(13, 50), Fraction(37, 50)])
     """
-    if method.exact is False and len(wanted) == len(network.index):
-        compiled = network.cached_once_paid(_compiled, _SHARE_OF_A_PLAN)
-        if compiled:
-            try:
-                return compiled.run(evidence)
-            except TooLarge:
-                # A plan that is made for this evidence may still fit.
-                pass
+    if method.exact is False and (tree := junction_tree(network, wanted, evidence)):
+        # Past a limit that the user has set, a plan with no clusters may still fit.
+        with suppress(TooLarge):
+            return tree.run(evidence)
     free = [one for one in wanted if one not in evidence]
     simple, problems = planned_marginals(network, free, evidence)
     own, seen = (simple.network, simple.evidence) if simple else (network, evidence)
@@ -136,7 +118,7 @@ class _Drafter:
 
     def thorough(self, draft: Problem) -> Problem:
         """The draft, or a better plan if one is worth the search."""
-        if self.searched or draft.plan.cost < 1.5 * costs.MIN_FILL * len(draft.members):
+        if self.searched or draft.plan.cost < 2.5 * costs.MIN_FILL * len(draft.members):
             return draft
         return problem_of(
             self.network, draft.members, self.observed, guess=draft.plan.order(), uses=_BOTH_PASSES
@@ -161,57 +143,3 @@ def _may_gain(problem: Problem) -> bool:
 
 def _price(problem: Problem) -> int:
     return costs.planned_and_run(problem.plan)
-
-
-class _CompiledMarginals(NamedTuple):
-    """After the evidence's probability, each output of the plan is the belief over a few variables.
-
-    Its matrix in `readouts` turns it into their marginals, end to end; all together they are those of
-    `variables`. `homes` gives the factor and the axis in which each variable is observed.
-    """
-
-    plan: Plan
-    factors: Sequence[Factor]
-    homes: Mapping[int, tuple[int, int]]
-    readouts: Sequence[Array | None]
-    variables: Sequence[int]
-
-    def run(self, evidence: Observed) -> MarginalWeights:
-        factors = list(self.factors)
-        for variable, state in evidence.items():
-            slot, axis = self.homes[variable]
-            factors[slot] = factor.restricted(factors[slot], axis, state)
-        total, *beliefs = execute.run(self.plan, factors).all_numbers()
-        parts = [
-            belief if readout is None else numbers.sums_marked(belief, readout)
-            for belief, readout in zip(beliefs, self.readouts, strict=True)
-        ]
-        return MarginalWeights(self.variables, numbers.concatenate(parts), total)
-
-
-def _compiled(network: Network) -> _CompiledMarginals | Literal[False]:
-    """False for a network in which pruning saves more than planning costs."""
-    order = np.argsort(network.cached(elimination_ranks, _LATER_USES)).tolist()
-    whole = problem_of(network, range(len(order)), (), guess=order, most_orders=0)
-    if whole.plan.cost > costs.FACTOR * whole.plan.inputs or not costs.needs(whole.plan).fit():
-        return False
-    groups, factors, scopes = zip(*merged(whole), strict=True)
-    plan = schedule(network.cardinalities, scopes, order)
-    if plan is None or any(one.lossy for one in factors):
-        return False
-    cheapest = cheapest_slots(plan)
-    plan = with_beliefs(
-        plan, [(slot if len(own) > 1 else cheapest[own[0]], own) for slot, own in enumerate(groups)]
-    )
-    read = [plan.scopes[slot] for slot in plan.outputs[1:]]
-    homes = {one: (slot, scopes[slot].index(one)) for slot, own in enumerate(groups) for one in own}
-    readouts = [_readout(network.cardinalities.shape(scope)) if len(scope) > 1 else None for scope in read]
-    return _CompiledMarginals(
-        plan, factors, homes, readouts, [variable for scope in read for variable in scope]
-    )
-
-
-def _readout(shape: Sequence[int]) -> Array:
-    """A row for each cell, with a 1 under each variable's state in that cell."""
-    cells = np.indices(shape).reshape(len(shape), -1)
-    return np.hstack([np.eye(size)[states] for size, states in zip(shape, cells, strict=True)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, ItemsView, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -12,7 +12,8 @@ import numpy as np
 from bnkit.errors import InvalidQuery, nearest
 from bnkit.inference.evidence import AppliedEvidence, apply_findings
 from bnkit.inference.frames import frame_of
-from bnkit.inference.marginal_plans import MarginalWeights, marginal_weights
+from bnkit.inference.junction_tree import MarginalWeights
+from bnkit.inference.marginal_plans import marginal_weights
 from bnkit.inference.method import Method, method_of
 from bnkit.inference.posterior import joint
 from bnkit.inference.pruning import bearing_on, neighbourhood, require_decided
@@ -54,6 +55,12 @@ class Marginals(Displayed, Mapping[str, Distribution]):
 
     def __len__(self) -> int:
         return len(self.distributions)
+
+    def values(self) -> ValuesView[Distribution]:
+        return self.distributions.values()
+
+    def items(self) -> ItemsView[str, Distribution]:
+        return self.distributions.items()
 
     def to_frame(self) -> pandas.DataFrame:
         """A column `probability`, indexed by variable and state."""

@@ -15,7 +15,7 @@ from bnkit.engine.contraction import Scope
 from bnkit.engine.deterministic import is_sparse
 from bnkit.engine.execute import Problem
 from bnkit.engine.factor import Factor
-from bnkit.engine.search import MOST_ORDERS, PLAIN_ORDERS, eliminate
+from bnkit.engine.search import MOST_ORDERS, PLAIN_ORDERS, cheapest_tree, eliminate
 from bnkit.model.network import Network
 
 # Pruning leaves a question only a part of the network to run, so the whole order is worth less search.
@@ -46,11 +46,7 @@ def problem_of(
     for scope, factor in extra:
         axes.append(scope)
         factors.append(factor)
-    untouched = frozenset(observed).isdisjoint
-    scopes = [
-        scope if untouched(scope) else tuple([variable for variable in scope if variable not in observed])
-        for scope in axes
-    ]
+    scopes = unobserved(axes, observed)
     sizes = network.cardinalities
     if most_orders > PLAIN_ORDERS and any(map(is_sparse, factors)):
         # The search prices every factor as dense, so it would anneal a long count for seconds, for nothing.
@@ -61,6 +57,21 @@ def problem_of(
             return Problem(members, factors, axes, plan)
     plan = eliminate(sizes, scopes, keep, maximise=maximise, guess=guess, uses=uses, most_orders=most_orders)
     return Problem(members, factors, axes, plan)
+
+
+def unobserved(axes: Sequence[Scope], observed: Collection[int]) -> list[Scope]:
+    """What is left of each scope. One that loses nothing stays the same object."""
+    untouched, scopes = frozenset(observed).isdisjoint, []
+    for own in axes:
+        if untouched(own):
+            scopes.append(own)
+            continue
+        scope: Scope = ()
+        for variable in own:
+            if variable not in observed:
+                scope += (variable,)
+        scopes.append(scope)
+    return scopes
 
 
 def known_order(network: Network, variables: Collection[int]) -> list[int] | None:
@@ -81,6 +92,9 @@ def known_ranks(network: Network, share: float, uses: float) -> list[int] | None
 
 def elimination_ranks(network: Network, uses: float) -> list[int]:
     """Each variable's place in an order for the whole network, which is searched for as if for so many runs."""
-    whole = problem_of(network, range(len(network.variables)), (), uses=uses)
-    ranks: list[int] = np.argsort(whole.plan.order()).tolist()
+    # The search prices every factor as dense, so it would anneal a long count for nothing.
+    most_orders = PLAIN_ORDERS if any(map(is_sparse, network.tables)) else MOST_ORDERS
+    tree = cheapest_tree(network.cardinalities, network.scopes, uses, most_orders)
+    assert tree
+    ranks: list[int] = np.argsort(tree.order).tolist()
     return ranks

@@ -17,8 +17,8 @@ from bnkit.engine.contraction import Scope, aligned
 from bnkit.errors import InvalidQuery
 from bnkit.inference.deferred import can_wait, with_fractions_to_come
 from bnkit.inference.evidence import AppliedEvidence, apply_findings
-from bnkit.inference.expectation import chances, distribution, expectation, variance
-from bnkit.inference.method import CHEAP_FRACTIONS, FLOATS, Method, method_of, not_rational
+from bnkit.inference.expectation import chances, distribution, expectation, labels_of, variance
+from bnkit.inference.method import CHEAP_FRACTIONS, Method, method_of, not_rational
 from bnkit.inference.posterior import can_occur
 from bnkit.inference.results import (
     Answer,
@@ -82,7 +82,7 @@ def query(
         read = read_question(network, question, read_evidence(network, evidence), each=True)
         method = method_of(exact, engine)
         if method.exact is None and can_wait(read):
-            return with_fractions_to_come(network, read.queries[0], answer(network, read, FLOATS))
+            return with_fractions_to_come(network, read)
         return answer(network, read, method, top)
 
 
@@ -146,13 +146,6 @@ def ranking_for(network: Network, question: Question, method: Method, top: int) 
     targets = variables_in(*asked.targets) if isinstance(asked, MapQuery) else None
     applied = apply_findings(network, asked.findings, method)
     return most_probable(applied, targets, top, str(question.typed), question.text)
-
-
-def labels_of(network: Network, targets: Sequence[Expression]) -> tuple[str, ...]:
-    """What to call each target in a result."""
-    return tuple(
-        [network.variables[one.variable].name if isinstance(one, Reference) else one.text for one in targets]
-    )
 
 
 def choice_of(network: Network, question: Question, values: Numbers, best: Array) -> Choice:

@@ -178,7 +178,7 @@ def values_of(cells: Numbers) -> list[Value]:
 
 def value_of(cell: Numbers) -> Value:
     """The only cell as a `Value`."""
-    (value,) = values_of(cell)
+    (value,) = [Value(cell.floats().item())] if cell.is_doubles else values_of(cell)
     if isinstance(cell, Extended) and cell.rest and value.value == 1 and (cell.rest > 0).item():
         value.gap = max(cell.rest.floats().item(), math.ulp(0))
     return value

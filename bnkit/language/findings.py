@@ -48,6 +48,8 @@ def read_evidence(network: Network, evidence: Evidence) -> tuple[Finding, ...]:
     >>> [finding.text for finding in read_evidence(bnkit.load("taxi"), {"witness": "says green"})]
     ['witness = says green']
     """
+    if evidence is None:
+        return ()
     if isinstance(evidence, _MAPPINGS):
         known = network.cached(_Observations)
         try:
@@ -57,7 +59,7 @@ def read_evidence(network: Network, evidence: Evidence) -> tuple[Finding, ...]:
             return tuple(filter(None, [known.read(name, state) for name, state in evidence.items()]))
     if is_row(evidence):
         return read_evidence(network, row_findings(network, evidence))
-    if evidence is None or (isinstance(evidence, str) and not evidence):
+    if isinstance(evidence, str) and not evidence:
         return ()
     if isinstance(evidence, str):
         reader = FindingReader(evidence, names_of(network))
@@ -110,8 +112,8 @@ class FindingReader(Resolver):
     def members(self, item: Node) -> list[Sequence[Finding]]:
         """An item's findings one by one, except that those of one member of a `for` or a run stay together."""
         found: Sequence[Finding]
-        if item.kind == "observation":
-            return [[self.observation(item)]]
+        if item.kind == "observation" and (seen := self.names.observations[item.text]):
+            return [[seen]]
         if item.kind == "for":
             return slices.for_each(self, item, lambda body: [self.findings([body])])
         if item.kind == "call" and item.text in ("do", "had"):
@@ -126,20 +128,6 @@ class FindingReader(Resolver):
                 return members
             (found,) = members
         return [[one] for one in found]
-
-    def observation(self, node: Node) -> Observation | Intervention:
-        """The finding for a plain `variable = state`, which the scanner reads in one piece."""
-        variable = self.names.variables[node.parts[0].text]
-        states = self.names.states[variable]
-        assert states is not None
-        return self.in_one_state(variable, states.positions[node.text])
-
-    def in_one_state(self, variable: int, position: int) -> Observation | Intervention:
-        """The option of a decision is chosen, and any other state is seen."""
-        kind = Intervention if variable in self.names.decisions else Observation
-        states = self.names.states[variable]
-        assert states is not None
-        return kind(variable, position, equation(self.names.labels[variable], states[position]))
 
     def seen(self, node: Node) -> Expression:
         """The node as a condition that was found to hold."""
@@ -166,7 +154,7 @@ class FindingReader(Resolver):
         ):
             condition = self.as_state(condition)
         if isinstance(condition, InState) and len(condition.states) == 1:
-            return [self.in_one_state(condition.variable, condition.states[0])]
+            return [self.names.in_one_state(condition.variable, condition.states[0])]
         return [Condition(condition, condition.text)]
 
     def as_state(self, equality: Apply) -> Expression:

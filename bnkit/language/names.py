@@ -19,12 +19,14 @@ from bnkit.model.labels import label_advice
 from bnkit.model.literals import literal
 from bnkit.model.network import Network
 from bnkit.model.provenance import Axis, Event
+from bnkit.model.question import Intervention, Observation
 from bnkit.model.scenario import Definition
 from bnkit.model.states import States, of_names
 from bnkit.model.text import folded, locate
 from bnkit.numeric.array import Numbers
 
 _DIVIDER = re.compile(r"[=,|()]")
+_EQUATION = re.compile(r'("?)([^=,|"]+?)\1 ?= ?("?)([^,|()"]+)\3')
 OPERATOR_WORDS = frozenset({"and", "or", "not", "in", "if", "else", "mod", "by"})
 _INSTANCE = re.compile(r"(.*[^\s(])\(-?[0-9]+(?:,-?[0-9]+)*\)", re.DOTALL)
 _WORDS = r"\w+(?:[ .-]\w+)*"
@@ -173,6 +175,18 @@ class Names:
         return {name[: match.start()].rstrip() for name in names if (match := _DIVIDER.search(name))}
 
     @cached_property
+    def observations(self) -> Mapping[str, Observation | Intervention | None]:
+        """The finding for a text that is just `variable = state`, spelt exactly; None for any other."""
+        return _Observations(self)
+
+    def in_one_state(self, variable: int, position: int) -> Observation | Intervention:
+        """The option of a decision is chosen, and any other state is seen."""
+        kind = Intervention if variable in self.decisions else Observation
+        states = self.states[variable]
+        assert states is not None
+        return kind(variable, position, equation(self.labels[variable], states[position]))
+
+    @cached_property
     def _states_by_stem(self) -> dict[str | None, States]:
         sets: dict[str | None, dict[States, None]] = {}
         for name, variable in self.variables.items():
@@ -190,6 +204,22 @@ class Names:
     def repeat_states(self, stem: str) -> States | None:
         """The states that any instance of the repeat has."""
         return self._states_by_stem.get(next(iter(self.repeats.matches(stem)), stem))
+
+
+class _Observations(dict[str, Observation | Intervention | None]):
+    def __init__(self, names: Names) -> None:
+        self.names = names
+
+    def __missing__(self, text: str) -> Observation | Intervention | None:
+        names, match = self.names, _EQUATION.fullmatch(text)
+        if not match or match[2] not in names.variables:
+            return None
+        name, state = match[2], match[4]
+        variable = names.variables[name]
+        states = names.states[variable]
+        if states is None or state not in states.positions or not names.beginnings.isdisjoint((name, state)):
+            return None
+        return self.setdefault(text, names.in_one_state(variable, states.positions[state]))
 
 
 def names_of(network: Network) -> Names:
@@ -255,6 +285,8 @@ def quoted(name: str) -> str:
     >>> print(quoted("rain"), quoted("a+b"))
     rain "a+b"
     """
+    if name.isidentifier() and name.isascii() and name not in OPERATOR_WORDS:
+        return name
     plain = _PLAIN.fullmatch(stem_of(name) or name) or ("," not in name and literal(name))
     joins = " and " in name or " or " in name
     return name if plain and not joins and name not in OPERATOR_WORDS else '"' + name.replace('"', '""') + '"'

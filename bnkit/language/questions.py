@@ -13,6 +13,7 @@ from bnkit.language import hypotheses, parser, slices
 from bnkit.language.findings import FindingReader
 from bnkit.language.names import Names, names_of
 from bnkit.language.operators import negated
+from bnkit.language.plain import plain_question
 from bnkit.language.resolve import Resolver
 from bnkit.language.syntax import Node
 from bnkit.model.expression import Expression, InState, Parameter, Reference, chain, variables_in
@@ -69,6 +70,8 @@ def read_question(
     """
     # A variable with no table may have no states either, and then the question could not even be read.
     network.require_tables()
+    if not given and (plain := plain_question(network, text)):
+        return plain
     reader = _Reader(text, names_of(network), given, each)
     root = reader.root()
     if root.kind == "call" and root.text in parser.QUESTIONS:

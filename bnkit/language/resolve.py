@@ -116,18 +116,25 @@ class Resolver:
 
     def as_condition(self, expression: Expression, node: Node) -> Expression:
         """As `condition`, for a node that is already resolved."""
-        states = self.states_of(expression)
-        if isinstance(expression, Reference) and states is not None and states.yes is not None:
-            return InState(expression.variable, (states.yes,), expression.text)
         if expression.type == "condition":
             return expression
+        if yes := self.meaning_yes(expression):
+            return yes
         if isinstance(expression, Constant) and str(expression.value).casefold() in sets.TRUTHS:
             return Constant(sets.TRUTHS[str(expression.value).casefold()], "condition", expression.text)
         if isinstance(expression, Reference):
+            states = self.states_of(expression)
             example = f"Say which state, as in {expression.text} = {quoted(states[0]) if states else 1}."
             raise self.fault(node, f"{expression.text} is a variable, not a condition", example)
         fix = "Compare it with something: x = 3 or x = 4, or x in {3, 4}."
         raise self.fault(node, f"{expression.text} is a {expression.type}, not a condition", fix)
+
+    def meaning_yes(self, expression: Expression) -> InState | None:
+        """The condition that a yes/no variable stands for; None for anything else."""
+        states = self.states_of(expression)
+        if isinstance(expression, Reference) and states is not None and states.yes is not None:
+            return InState(expression.variable, (states.yes,), expression.text)
+        return None
 
     def states_of(self, expression: Expression) -> States | None:
         """The states of an expression that is just a variable, if they are known."""
@@ -250,12 +257,9 @@ class Resolver:
 
     def on_observation(self, node: Node) -> Expression:
         """A plain `variable = state`, which the scanner reads in one piece."""
-        variable = self.names.variables[node.parts[0].text]
-        states = self.names.states[variable]
-        assert states is not None
-        return InState(
-            variable, (states.positions[node.text],), equation(self.names.labels[variable], node.text)
-        )
+        seen = self.names.observations[node.text]
+        assert seen
+        return InState(seen.variable, (seen.state,), seen.text)
 
     def on_number(self, node: Node) -> Expression:
         number = literal(node.text)

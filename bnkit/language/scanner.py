@@ -19,7 +19,7 @@ _NUMBER = re.compile(rf"{UNSIGNED}(?: *%)?(?!\w)")
 _POWER = re.compile(r"\s*(?:\^|\*\*)")
 _LONGEST_NUMBER = 24
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"|“([^”]*)”')
-_OBSERVATION = re.compile(r'("?)([^=,|"]+?)\1 ?= ?("?)([^,|()"]+?)(\3)(?:, |(?= ?[|)]))')
+_ITEM = re.compile(r"([^=,|]+=[^,|()]+?)(?:, |(?= ?[|)]))")
 _UNKNOWN = re.compile(rf"\w+(?: +(?!(?:{'|'.join(OPERATOR_WORDS)}|vs)\b|for \w+ in\b)\w+)*")
 _SIGN = re.compile(r"<=|>=|==|!=|&&|vs\.(?= )|\*\*|\.\.(?!\.)|not\s+in\b|\w+|\S")
 _SPELT = {"==": "=", "≠": "!=", "≤": "<=", "≥": ">=", "&": "and", "&&": "and", "∧": "and", "∨": "or"}
@@ -132,19 +132,11 @@ class Scanner:
 
         They are most of any question, and this spares each a descent through every level of precedence.
         """
-        names, at, end = self.names, self.at, 0
+        at, end = self.at, 0
         found: list[Node] = []
-        while not self.extra and (match := _OBSERVATION.match(self.text, at)):
-            name, state = match[2], match[4]
-            states = names.states[names.variables[name]] if name in names.variables else None
-            if (
-                states is None
-                or state not in states.positions
-                or not names.beginnings.isdisjoint((name, state))
-            ):
-                break
-            found.append(Node("observation", state, (Node("name", name, (), at),), at))
-            at, end = match.end(), match.end(5)
+        while not self.extra and (match := _ITEM.match(self.text, at)) and self.names.observations[match[1]]:
+            found.append(Node("observation", match[1], (), at))
+            at, end = match.end(), match.end(1)
         if found:
             self.move_to(end)
         return found

@@ -24,7 +24,8 @@ class Node(NamedTuple):
     | key                      | a name or numeral that an index or a cell stands for        |
     | for                      | as typed                 | what is repeated, then clauses   |
     | over, where              | the index, for `over`    | a set; a condition               |
-    | state, observation       | the state                | the variable                     |
+    | state                    | the state                | the variable                     |
+    | observation              | `variable = state`       |                                  |
     | compare, sum, product    | its operators            | operands                         |
     | and, or, not, minus, ^   |                          | operands                         |
     | if                       |                          | condition, then, otherwise       |

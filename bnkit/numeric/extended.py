@@ -20,7 +20,7 @@ _EXPONENT_OF_ZERO = -1e300
 # A double holds any number with a binary exponent within this range, to full precision.
 _ORDINARY = 1000
 # Python adds up this many numbers faster than NumPy can be called.
-_FEW = 50
+FEW = 50
 
 
 class Extended(Numbers):
@@ -83,7 +83,7 @@ class Extended(Numbers):
 
     def normalised(self) -> Numbers | None:
         doubles = self.doubles
-        total = sum(doubles.tolist()) if doubles.ndim == 1 and len(doubles) < _FEW else doubles.sum()
+        total = sum(doubles.tolist()) if doubles.ndim == 1 and len(doubles) < FEW else doubles.sum()
         if not total:
             return None
         # Dividing by so little cannot underflow.

@@ -132,6 +132,19 @@ def totals_by(a: Numbers, groups: Array, count: int) -> Numbers:
     return extended.of(np.bincount(groups.ravel(), shares.ravel(), count), largest)
 
 
+def parted(a: Numbers, positions: Sequence[int]) -> tuple[Numbers, Numbers]:
+    """The sum of the probabilities at these positions in a row, and the sum of the others."""
+    if isinstance(a, Extended) and a.is_doubles and len(a.doubles) < extended.FEW:
+        cells, inside = a.doubles.tolist(), 0.0
+        for position in positions:
+            inside, cells[position] = inside + cells[position], 0.0
+        return Extended(np.array([inside])), Extended(np.array([sum(cells)]))
+    others = np.ones(a.shape, np.intp)
+    others.put(positions, 0)
+    sums = totals_by(a, others, 2)
+    return sums[:1], sums[1:]
+
+
 def normalised_in_runs(a: Numbers, starts: Sequence[int], sizes: Sequence[int]) -> Numbers:
     """A row of probabilities that is cut into runs, each with some weight, with every run scaled to sum to 1."""
     if isinstance(a, Extended) and isinstance(a.powers, float):
@@ -140,12 +153,21 @@ def normalised_in_runs(a: Numbers, starts: Sequence[int], sizes: Sequence[int]) 
     return a / totals_by(a, runs, len(sizes))[runs]
 
 
-def sums_marked(a: Numbers, marks: Array) -> Numbers:
-    """For each column of a matrix of ones and zeros, the sum of the probabilities in the rows that it marks."""
-    if isinstance(a, Extended) and isinstance(a.powers, float):
-        return Extended(a.doubles.ravel().dot(marks), a.powers)
-    rows, columns = marks.nonzero()
-    return totals_by(a.ravel()[rows], columns, marks.shape[1])
+def marked_sums(parts: Sequence[Numbers], marks: Sequence[Array | None]) -> Numbers:
+    """End to end, for each part and each column of its matrix of ones and zeros, the sum of the cells that it marks.
+
+    The cells are probabilities. A part that has no matrix is taken as it is.
+    """
+    sums = []
+    for part, own in zip(parts, marks, strict=True):
+        if own is None:
+            sums.append(part)
+        elif isinstance(part, Extended) and isinstance(part.powers, float):
+            sums.append(Extended(part.doubles.ravel().dot(own), part.powers))
+        else:
+            rows, columns = own.nonzero()
+            sums.append(totals_by(part.ravel()[rows], columns, own.shape[1]))
+    return sums[0] if len(sums) == 1 else concatenate(sums)
 
 
 def distinct(a: Numbers) -> tuple[Numbers, Array]:

@@ -9,8 +9,14 @@ import pytest
 from oracle import Node, as_yaml, distribution, random_evidence, random_nodes, worlds
 
 import bnkit
-from bnkit.engine import costs, cutset, search
-from bnkit.inference import bdd
+from bnkit.engine import clusters, costs, cutset, search
+from bnkit.inference import bdd, marginal_plans
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_cheap(monkeypatch):
+    monkeypatch.setattr(clusters, "CELLS", 0)
+    monkeypatch.setattr(marginal_plans, "junction_tree", lambda *_: None)
 
 
 @pytest.fixture

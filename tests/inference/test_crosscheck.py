@@ -3,12 +3,13 @@
 import pytest
 
 import bnkit
-from bnkit.engine import semiring
+from bnkit.engine import clusters, semiring
 
 
 @pytest.fixture
 def wrong_engine(monkeypatch):
     """bnkit's own steps square their results."""
+    monkeypatch.setattr(clusters, "CELLS", 0)
     for one in (semiring.DOUBLES, semiring.SCALED):
         monkeypatch.setattr(
             one, "contract", lambda step, left, right: step.multiply(left, right) ** 2, raising=False

@@ -21,6 +21,7 @@ def floats(request, monkeypatch):
     if request.param != "doubles":
         monkeypatch.setattr(execute, "SAFE", 2.0)
         monkeypatch.setattr(semiring, "SAFE", 1e-3 if request.param == "scaled" else 2.0)
+        monkeypatch.setattr(semiring, "_FAR_DOWN", 0.1)
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def expected_posterior(nodes, evidence, node):
     return found and {state: found.get(state, 0) for state in node.states}
 
 
-def test_posteriors_and_marginals_in_floats(load, floats):
+def test_posteriors_and_marginals_in_floats(load, floats, any_clusters):
     for seed in SEEDS:
         random = Random(seed)
         nodes = random_nodes(random)
@@ -212,3 +213,30 @@ def test_independence_in_a_long_braid(load):
     network = load("variables:\n  x(t in 1..2): {table: 0.5}\n  x(t in 3..500): {value: x(t-1) or x(t-2)}")
     assert not bnkit.query(network, "independent(x(1), x(500) | x(250))")
     assert bnkit.query(network, "independent(x(1), x(500) | x(250..251))")
+
+
+def test_marginals_of_a_network_with_many_clusters(load):
+    """Asked often enough for each kind of junction tree. The expected values are pgmpy's."""
+    random = Random(1)
+    network = load(as_yaml(max((random_nodes(random, most=40) for _ in range(5)), key=len)))
+    cases = bnkit.sample(network, 32, seed=1)
+    for row in range(32):
+        evidence = dict(random.sample(sorted(cases.iloc[row].items()), 4))
+        found = bnkit.marginals(network, evidence)
+        for name in random.sample(sorted(network.index), 3):
+            expected = bnkit.posterior(network, name, evidence, engine="pgmpy")
+            assert dict(found[name]) == pytest.approx(dict(expected), rel=1e-12, abs=0)
+
+
+def test_a_cluster_whose_product_is_too_small_for_a_double(load):
+    network = load("""
+        variables:
+          biased: {table: 1/2}
+          rare(i in 1..4): {table: 1e-100 if biased else 2e-100}
+    """)
+    evidence = {f"rare({i})": "yes" for i in range(1, 5)}
+    for _ in range(5):
+        assert bnkit.posterior(network, "biased", evidence)["yes"] == pytest.approx(1 / 17)
+        found = bnkit.marginals(network, evidence)
+        assert found["biased"]["yes"] == pytest.approx(1 / 17)
+        assert found.log_evidence == pytest.approx(math.log(17 / 2) + 4 * math.log(1e-100))

@@ -66,7 +66,8 @@ def listed_states(shares: Array) -> list[int]:
     """All of a variable's states or, of many, the likeliest in their order."""
     if len(shares) <= _MOST_WORDS:
         return list(range(len(shares)))
-    return sorted(np.argsort(-shares, kind="stable")[:_LIKELIEST].tolist())
+    # In single precision, so that rounding errors do not choose among states that tie.
+    return sorted(np.argsort(-shares.astype(np.float32), kind="stable")[:_LIKELIEST].tolist())
 
 
 def names_width(states: Sequence[str]) -> float:
