@@ -51,6 +51,7 @@ _BYTES_PER_CELL = 200
 _PARTS = 6
 _NEAR_1 = 1e-3
 _FEW_FRACTIONS = 50_000
+_UTILITY_PASSES = 6
 
 
 class Answers(NamedTuple):
@@ -110,7 +111,10 @@ def answers_along(
     moving = network.dependencies.following(parameter_name(network.scenario, name) for name in values)
     in_floats = np.zeros(count, bool)
     tables = _tables_with(network, moving) if rounded else set()
-    many = count * sum(math.prod(table.shape) for table in tables) > _FEW_FRACTIONS
+    cells = sum(math.prod(table.shape) for table in tables) + (
+        _utility_cells(network, moving) if rounded else 0
+    )
+    many = count * cells > _FEW_FRACTIONS
     if many or any(map(_is_long, tables)):
         in_floats = np.logical_and.reduce([_bears_rounding(column, many) for column in values.values()])
 
@@ -211,6 +215,12 @@ def _tables_with(network: Network, parameters: frozenset[str]) -> set[Factor]:
         if variable.origin and not parameters.isdisjoint(variable.origin.parameters)
         for one in (number, *variable.origin.links)
     }
+
+
+def _utility_cells(network: Network, parameters: frozenset[str]) -> int:
+    """What the utilities with these parameters cost, in cells. Each is worked out twice, and then term by term."""
+    moving = [one for one in network.utilities if not parameters.isdisjoint(one.origin.parameters)]
+    return _UTILITY_PASSES * sum(network.cardinalities.cells(one.declared_parents) for one in moving)
 
 
 def _is_long(table: Factor) -> bool:

@@ -23,7 +23,7 @@ from bnkit.inference.method import FLOATS
 from bnkit.inference.posterior import joint
 from bnkit.inference.pruning import requisite
 from bnkit.model.expression import Expression, variables_in
-from bnkit.numeric import extended, numbers, rational
+from bnkit.numeric import numbers, rational
 from bnkit.numeric.array import Array, Numbers
 from bnkit.numeric.rational import Rational
 
@@ -109,25 +109,27 @@ def _unknown(potential: Potential, known: Set[int]) -> Scope:
 
 
 def expected(applied: AppliedEvidence, potentials: Sequence[Potential], known: Set[int]) -> list[Potential]:
-    """Each potential as it looks to one who knows these variables, over just those of them that bear on it.
+    """The same sum as it looks to one who knows these variables, each part over just those of them that bear on it.
 
     Where their states cannot occur together, the numbers mean nothing. Potentials on which the same variables bear
-    share one run, so the time for a cohort model grows with its cycles and not with their square.
+    share one run and become one, so the time for a cohort model grows with its cycles and not with their square.
     """
-    alike: dict[Scope, list[int]] = {}
-    for place, potential in enumerate(potentials):
+    alike: dict[Scope, list[Potential]] = {}
+    for potential in potentials:
         if _unknown(potential, known):
-            alike.setdefault(informants(applied, potential, known), []).append(place)
-    found = list(potentials)
-    for seen, places in alike.items():
-        scopes = [_unknown(potentials[place], known) for place in places]
-        for place, scope, cells in zip(places, scopes, _joint_weights(applied, seen, scopes), strict=True):
-            found[place] = _averaged(applied, potentials[place], seen, scope, cells)
+            alike.setdefault(informants(applied, potential, known), []).append(potential)
+    found = [potential for potential in potentials if not _unknown(potential, known)]
+    for seen, group in alike.items():
+        scopes = [_unknown(potential, known) for potential in group]
+        found.append(_averaged(applied, group, seen, scopes, _joint_weights(applied, seen, scopes)))
     return found
 
 
 def _joint_weights(applied: AppliedEvidence, seen: Scope, scopes: Sequence[Scope]) -> list[Numbers]:
-    """For each scope and each combination of the states in `seen`, numbers in proportion to its posterior."""
+    """For each scope and each combination of the states in `seen`, numbers in proportion to its posterior.
+
+    For one combination, those of every scope have the same total.
+    """
     method, largest = applied.method, max(math.prod(shape_of(applied, (*seen, *one))) for one in scopes)
     if method.pgmpy:
         return [joint(applied._replace(each=()), (*seen, *scope)) for scope in scopes]
@@ -136,19 +138,30 @@ def _joint_weights(applied: AppliedEvidence, seen: Scope, scopes: Sequence[Scope
 
 
 def _averaged(
-    applied: AppliedEvidence, potential: Potential, seen: Scope, unknown: Scope, chances: Numbers
+    applied: AppliedEvidence,
+    potentials: Sequence[Potential],
+    seen: Scope,
+    unknown: Sequence[Scope],
+    chances: Sequence[Numbers],
 ) -> Potential:
-    axes, method = (*seen, *unknown), applied.method
-    shape, kept = shape_of(applied, axes), shape_of(applied, seen)
+    """The sum of their means. It is divided by the total weight only once, since that is slow in long fractions."""
+    kept = shape_of(applied, seen)
 
-    def row_sums(cells: Numbers) -> Numbers:
+    def row_sums(cells: Numbers, shape: tuple[int, ...]) -> Numbers:
         return cells.broadcast_to(shape).reshape((*kept, -1)).sum(-1)[..., 0]
 
-    whole, values = row_sums(chances), potential.over(axes)
-    mean = numbers.share(row_sums(chances * values.mean), whole)
-    size = numbers.share(row_sums(chances * extended.of(np.minimum(values.size, 1e300))), whole)
+    whole = row_sums(chances[0], shape_of(applied, (*seen, *unknown[0])))
+    rough_whole, size = numbers.inexact(whole), np.zeros(kept)
+    total: Numbers = numbers.ZERO
+    for potential, scope, own in zip(potentials, unknown, chances, strict=True):
+        shape, values = shape_of(applied, (*seen, *scope)), potential.over((*seen, *scope))
+        total += row_sums(own * values.mean, shape)
+        rows = numbers.inexact(own).broadcast_to(shape).reshape((*kept, -1))
+        shares = numbers.share(rows, rough_whole[..., None]).floats().reshape(shape)
+        size += (shares * np.minimum(values.size, 1e300)).reshape((*kept, -1)).sum(-1)
+    mean = numbers.share(total, whole)
     return Potential(
-        seen, method.operand(rational.reduced(mean)) if isinstance(mean, Rational) else mean, size.floats()
+        seen, applied.method.operand(rational.reduced(mean)) if isinstance(mean, Rational) else mean, size
     )
 
 

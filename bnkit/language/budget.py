@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 import numpy as np
 
@@ -23,6 +24,7 @@ CELL_BYTES = 56
 # To resolve one name or number of a formula, keep it, and lower it.
 _TERM_WORK = 40_000
 _TERM_BYTES = 400
+_FEW_CELLS = 10_000
 
 
 def require_memory(size: float, what: str, fix: str) -> None:
@@ -67,11 +69,20 @@ def require_formula(memory: float, work: float) -> None:
     _require_work(work, "working out this formula", fix)
 
 
+def _cells(operands: Sequence[Numbers | Array]) -> int:
+    """The size that the arrays broadcast to. This is several times quicker than `np.broadcast_shapes`."""
+    return math.prod(map(max, zip_longest(*[one.shape[::-1] for one in operands], (), fillvalue=1)))
+
+
 def operation_cost(operator: str, operands: Sequence[Numbers | Array]) -> tuple[float, float]:
     """About the bytes and the work that one operator of a formula takes on these arrays."""
-    cells = math.prod(np.broadcast_shapes(*(one.shape for one in operands)))
-    exact = [one for one in operands if isinstance(one, Rational)]
-    if not exact:
+    cells, exact, is_long = _cells(operands), [], operator in ("^", "choose")
+    for one in operands:
+        if isinstance(one, Rational):
+            exact.append(one)
+            is_long |= one.is_wide
+    # On a few cells of 64 bits each, measuring the numbers would take longer than the operator can.
+    if not exact or (cells <= _FEW_CELLS and not is_long):
         return cells * 32.0, cells * 20.0
     below = [bits(one.bottom) for one in exact]
     whole = [bits(one.top) + bottom for one, bottom in zip(exact, below, strict=True)]

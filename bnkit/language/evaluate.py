@@ -262,10 +262,10 @@ def power(live: Array, a: Numbers, b: Numbers) -> Numbers:
     >>> power(EVERYWHERE, rational.of([2]), rational.of([3, -1])).fractions()
     [Fraction(8, 1), Fraction(1, 2)]
     """
-    whole = is_whole(b)
-    a = safe(a, (a.sign() == 0) & (b < 0), live, "divides by zero")
-    a = safe(a, (a < 0) & ~whole, live, "takes a root of a negative number")
-    if isinstance(a, Rational) and isinstance(b, Rational) and whole.all():
+    if (a <= 0).any():
+        a = safe(a, (a.sign() == 0) & (b < 0), live, "divides by zero")
+        a = safe(a, (a < 0) & ~is_whole(b), live, "takes a root of a negative number")
+    if isinstance(a, Rational) and isinstance(b, Rational) and is_whole(b).all():
         exponent = numbers.floor(b).top
         raised = rational.power(a, np.abs(exponent))
         if (exponent >= 0).all():
@@ -275,7 +275,8 @@ def power(live: Array, a: Numbers, b: Numbers) -> Numbers:
 
 
 def _bounded(a: extended.Extended) -> extended.Extended:
-    limits.require(min(_largest_exponent(a), 1e300), limits.NUMBER_BITS, "binary digits in one number")
+    if not a.is_doubles:
+        limits.require(min(_largest_exponent(a), 1e300), limits.NUMBER_BITS, "binary digits in one number")
     return a
 
 

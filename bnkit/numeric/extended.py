@@ -177,6 +177,10 @@ def concatenate(parts: Sequence[Extended]) -> Extended:
 
 def power(a: Extended, b: Extended) -> Extended:
     """Where `a` is negative `b` must be whole, and where `a` is 0 `b` must not be negative."""
+    if a.is_doubles and b.is_doubles and a.doubles.min(initial=1) > 0:
+        plain = _in_range(np.power, a.doubles, b.doubles)
+        if plain is not None:
+            return Extended(plain)
     exponent, (mantissa, own_exponent), logs = b.floats(), a.split(), a.logs()
     with np.errstate(all="ignore"):
         direct = np.abs(a.floats()) ** exponent

@@ -40,7 +40,17 @@ class Rational(Numbers):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.broadcast(self.top, self.bottom).shape
+        shape = self.top.shape
+        return (
+            shape
+            if shape and self.bottom.shape in ((1,), shape)
+            else np.broadcast(self.top, self.bottom).shape
+        )
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it holds Python's integers, which have no limit of size."""
+        return self.top.dtype.hasobject or self.bottom.dtype.hasobject
 
     def moved(self, move: Callable[[Array], Array]) -> Rational:
         if self.bottom.size == 1:
@@ -59,14 +69,12 @@ class Rational(Numbers):
 
     def split(self) -> tuple[Array, Array | float]:
         """Doubles, and the powers of two that they stand to be multiplied by, however large the integers are."""
-        if max(bits(self.top), bits(self.bottom)) < 1000:
+        if not self.is_wide or max(bits(self.top), bits(self.bottom)) < 1000:
             return np.asarray(self.top / self.bottom, float), 0.0
         doubles, powers = np.array(np.frompyfunc(_split, 2, 2)(self.top, self.bottom), float)
         return doubles, powers
 
     def floats(self) -> Array:
-        if self.top.dtype != object and self.bottom.dtype != object:
-            return np.asarray(self.top / self.bottom)
         return times_power_of_two(*self.split())
 
     def logs(self) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from fractions import Fraction
 from fractions import Fraction as F
 from random import Random
 from xml.etree import ElementTree
@@ -349,3 +350,20 @@ def test_an_input_at_a_corner_is_ranked_by_its_steeper_side(load, exact):
     inputs = bnkit.sensitivity(net, "P(stop)", exact=exact).inputs
     assert {one.name for one in inputs[1:3]} == {"a", "b"} and inputs["a"].derivative is None
     assert inputs.derivatives.tolist() == pytest.approx([1, 0, 0, 1])
+
+
+def test_where_the_answer_is_a_long_fraction_a_derivative_has_a_double_s_digits(load):
+    """P(ok(40)) is min(p, cap)^40 × q, so q flips at a long number, and the jump in `step` at a short one."""
+    network = load("""
+        parameters: {p: 0.993, q: 0.9, cap: 1, step: 0.25}
+        variables:
+          ok(0): {table: q if step < 0.375 else 0}
+          ok(t in 1..40): {table: 'min(p, cap) if ok(t - 1) else 0'}
+    """)
+    inputs = bnkit.sensitivity(network, "P(ok(40))").inputs
+    assert inputs["p"].derivative.value == pytest.approx(40 * 0.993**39 * 0.9, rel=1e-14)
+    assert inputs["p"].flips_at.value == pytest.approx((0.5 / 0.9) ** (1 / 40), rel=1e-11)
+    assert inputs["q"].flips_at.value == pytest.approx(0.5 / 0.993**40, rel=1e-11)
+    assert inputs["step"].derivative == 0 and inputs["step"].flips_at.exact == Fraction(3, 8)
+    at_a_corner = bnkit.sensitivity(bnkit.load(network.scenario.file, {"cap": 0.993}), "P(ok(40))")
+    assert at_a_corner.inputs["cap"].derivative is None

@@ -43,13 +43,13 @@ def of_data(network: Network, bearing: Collection[str]) -> tuple[Network, list[P
     shares = {name: dependencies.shares.get(name, (name,)) for name in names}
     moving = with_cells(network, dict.fromkeys(one for together in shares.values() for one in together))
     many = len(names) > _MOST_IN_FRACTIONS
-    inputs = [_input(moving, name, together)._replace(in_floats=many) for name, together in shares.items()]
+    inputs = [_input(moving, name, together, many) for name, together in shares.items()]
     return moving, inputs, notes
 
 
-def _input(network: Network, name: str, together: Collection[str]) -> Perturbation:
-    # A number of data is in few tables, and a parameter may be in all, so they keep apart.
-    alone = of_parameter(network, name)._replace(group="data")
+def _input(network: Network, name: str, together: Collection[str], many: bool) -> Perturbation:
+    # A number of data is in few tables, and a parameter may be in all, so many keep apart.
+    alone = of_parameter(network, name)._replace(group="data" if many else "", in_floats=many)
     others = {one: fraction_near(network.parameters[one]) for one in together if one != name}
     rest = sum(others.values(), Fraction())
     if not rest:

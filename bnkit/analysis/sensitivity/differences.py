@@ -12,11 +12,14 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from bnkit.analysis.rounding import exactly, roughly, shortest_decimal
-from bnkit.analysis.sensitivity.objective import Sample
+from bnkit.analysis.sensitivity.objective import LONG, Sample
 from bnkit.analysis.sensitivity.roots import Request, Search
 from bnkit.inference.values import Value
 
 _EXACT_STEP = Fraction(1, 10**50)
+# Where the answer is a long fraction, so is the derivative, and a step with fewer digits is many times quicker.
+_CENTRAL_STEP = Fraction(1, 10**9)
+_STRAIGHT = Fraction(1, 10**7)
 _STEPS = tuple(Fraction(1, 10**power) for power in (5, 7, 9))
 _WIDER_STEPS = (Fraction(1, 1000), Fraction(1, 10))
 _SHORT = 10**12
@@ -43,13 +46,15 @@ class Slope(NamedTuple):
 
 def derivative(start: Fraction, first: Sample, height: Height, exact: bool) -> Search[Slope]:
     """The slope of the height at `start`, where the sample is `first`, with no more digits than are known."""
+    is_long = height(first).denominator >= LONG
+    if exact and is_long and (central := (yield from _central(start, first, height))) is not None:
+        return Slope(roughly(central))
     if exact and (found := (yield from _estimate(start, first, height, _EXACT_STEP))):
         if not found.smooth:
             return Slope(None, found.corner)
         short = found.slope.limit_denominator(_SHORT)
         matches = abs(short - found.slope) <= abs(found.slope) / 10**60
-        is_short = matches and height(first).denominator < _SHORT**2
-        return Slope(exactly(short) if is_short else roughly(found.slope))
+        return Slope(exactly(short) if matches and not is_long else roughly(found.slope))
     for step in _STEPS:
         found = yield from _estimate(start, first, height, step)
         if found and found.smooth:
@@ -66,9 +71,23 @@ def derivative(start: Fraction, first: Sample, height: Height, exact: bool) -> S
     return Slope(roughly(shortest_decimal(found.slope - found.error, found.slope + found.error)))
 
 
+def _central(start: Fraction, first: Sample, height: Height) -> Search[Fraction | None]:
+    """In fractions, to a double's digits; None unless the answer is all but straight on both sides of the start."""
+    size = _CENTRAL_STEP * _scale(start)
+    below, above = yield Request([start - size, start + size], exact=True)
+    if not below or not above:
+        return None
+    left, right = height(first) - height(below), height(above) - height(first)
+    return (left + right) / (2 * size) if abs(left - right) <= abs(left + right) * _STRAIGHT else None
+
+
+def _scale(start: Fraction) -> Fraction:
+    return min(start, 1 - start) if 0 < start < 1 else abs(start) or Fraction(1)
+
+
 def _estimate(start: Fraction, first: Sample, height: Height, step: Fraction) -> Search[_Estimate | None]:
     """From two steps on each side that has answers. It is `smooth` if all of them agree."""
-    size = step * (min(start, 1 - start) if 0 < start < 1 else abs(start) or 1)
+    size = step * _scale(start)
     offsets = (size, 2 * size, -size, -2 * size)
     samples = yield Request([start + offset for offset in offsets], exact=step == _EXACT_STEP)
     base, sides, bends = height(first), [], []

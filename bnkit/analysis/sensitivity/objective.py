@@ -41,6 +41,7 @@ ABOVE, BELOW = "above", "below"
 TIE = Fraction(str(numbers.TIE))
 # Stands for an infinite answer, of which a search needs to know only that it is past the threshold.
 VAST = Fraction(2**4000)
+LONG = 10**24
 _ONE = Constant(Fraction(1), "number")
 
 
@@ -58,6 +59,11 @@ class Sample(NamedTuple):
         best = [name for name in self.scores if name in self.winners]
         others = [name for name in self.scores if name not in self.winners]
         return best + sorted(others, key=self.scores.__getitem__, reverse=True)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether some score is a fraction with too many digits for anything that follows from it to be short."""
+        return any(score.denominator >= LONG for score in self.scores.values())
 
     def lead(self, one: str, other: str) -> Fraction:
         """How far one is ahead of the other. An option that does not exist here is far behind."""

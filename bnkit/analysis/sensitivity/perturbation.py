@@ -219,16 +219,19 @@ def run_searches(objective: Objective, searches: Sequence[tuple[Perturbation, Se
     replies: Mapping[int, Sequence[Sample | None] | None] = dict.fromkeys(range(len(searches)))
     progress, rounds = limits.current().progress, 0
     reading = parameters_read(objective.network, objective.read) if searches else None
+    requests: dict[int, Request] = {}
     while replies:
-        requests = {}
         for number, reply in replies.items():
             _, search = searches[number]
             try:
                 requests[number] = next(search) if reply is None else search.send(reply)
             except StopIteration as finished:
                 results[number] = finished.value
+        # A search ends with a check in fractions. Those wait for each other, to share one call.
+        due = [number for number in requests if not requests[number].exact] or list(requests)
+        asked = {number: requests.pop(number) for number in due}
         with limits.silently():
-            replies = _replies(objective, [perturbation for perturbation, _ in searches], requests, reading)
+            replies = _replies(objective, [perturbation for perturbation, _ in searches], asked, reading)
         rounds += 1
         # How many rounds a search will take is not known, so each is shown as a part of what is left.
         if progress and rounds > 1:

@@ -1,7 +1,7 @@
 """Root finding: where the winner changes, along an input at whose values the objective can only be sampled.
 
 A scan brackets each change, and then all the brackets are narrowed together, a round at a time. In each round a
-bracket is cut into even parts, which is safe at a jump, and is sampled around the secant's zero, which is quick
+bracket is cut into even parts, which is safe at a jump, and is sampled around an interpolated zero, which is quick
 where the curve is smooth. Wherever the lead dips between two samples, the dip is looked into as well, since the
 answer may cross and come back there. The same is done at the edge of the values for which there is an answer.
 
@@ -15,7 +15,7 @@ from __future__ import annotations
 import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from fractions import Fraction
-from itertools import groupby, islice, pairwise
+from itertools import groupby, islice
 from typing import NamedTuple, TypeVar
 
 from bnkit.analysis.rounding import exactly, log10, roughly, shortest_decimal
@@ -29,9 +29,11 @@ DISTANCES = (
     *(Fraction(10**power) for power in (2, 3, 4, 6, 9, 12)),
 )
 DECADES = (1, 2, 4, 8, 16)
-# Narrowing: the parts that a bracket is cut into, and the distances from its secant's zero, in shares of its width.
+# Narrowing: the parts that a bracket is cut into, and the distances from its likely zero, in shares of its width.
 PARTS = 10
 OFFSETS = tuple(Fraction(1, 10**power) for power in (2, 4, 7, 10))
+_BESIDE_A_BRACKET = 2
+_FAR = 10**12
 MOST_ROUNDS = 24
 DIP_ROUNDS = 6
 MOST_BRACKETS = 40
@@ -41,6 +43,8 @@ BESIDE = Fraction(1, 1000)
 # Widths, relative to the size of the input: of a finished bracket at an edge, and of a sharp fall into a tie.
 _EDGE = _SHARP = Fraction(1, 10**6)
 _TINY = Fraction(1, 10**300)
+_BY_CHANCE = Fraction(1, 100)
+_NINE_DIGITS = Fraction(1, 10**9)
 _HAIR = Fraction(1, 10**40)
 
 T = TypeVar("T")
@@ -107,7 +111,10 @@ def nearest_flip(start: Fraction, first: Sample, domain: Domain, exact: bool) ->
     downwards = [one for one in reversed(path) if one[0] <= start]
     found = [one for way in (downwards, upwards) for one in changes(way, abs(start), domain)]
     for change in sorted(found, key=lambda one: abs(one.near - start)):
-        if change.before <= holding and (at := (yield from checked(change, domain, exact))) is not None:
+        if (
+            change.before <= holding
+            and (at := (yield from checked(change, domain, exact, first.is_long))) is not None
+        ):
             return Flip(at, next((name for name in first.scores if name in change.after), None))
     held = [point for point, sample in path if sample and sample.winners <= holding]
     return Flip(searched=(_roundest(held, held[0], start), _roundest(held, held[-1], start)))
@@ -165,7 +172,7 @@ def narrow(samples: Samples, domain: Domain, start: Fraction | None = None) -> S
         path: Path = sorted(samples.items())
         if start is not None:
             path = _within_reach(path, start)
-        brackets = (_inside(*left, *right) for left, right in pairwise(path))
+        brackets = (_inside(path, at) for at in range(len(path) - 1))
         wanted = list(islice((points for points in map(new, brackets) if points), MOST_BRACKETS))
         if done < DIP_ROUNDS:
             wanted += [new(_even(low, high, PARTS)) for low, high in islice(_dips(path), MOST_BRACKETS)]
@@ -184,8 +191,9 @@ def _within_reach(path: Path, start: Fraction) -> Path:
     return path[max(nearer[0] - 1, 0) : nearer[-1] + 2]
 
 
-def _inside(low: Fraction, left: Sample | None, high: Fraction, right: Sample | None) -> list[Fraction]:
-    """Where to sample next between two neighbours. Nowhere, if they agree or there is no more to learn."""
+def _inside(path: Path, at: int) -> list[Fraction]:
+    """Where to sample next between a sample and the next. Nowhere, if they agree or there is no more to learn."""
+    (low, left), (high, right) = path[at : at + 2]
     if (left and left.winners) == (right and right.winners):
         return []
     width = high - low
@@ -201,19 +209,51 @@ def _inside(low: Fraction, left: Sample | None, high: Fraction, right: Sample | 
         if max(abs(lead), abs(lead - fall)) <= 4 * min(left.noise or noise, right.noise or noise):
             return []
         zero = low + width * lead / fall if fall else low
-        offsets = [width * offset for offset in OFFSETS]
         # Just outside the noise, on both sides, is as close as a bracket can get.
         level = left.noise + (right.noise - left.noise) * (zero - low) / width
-        offsets.append(max(2 * width * level / abs(fall) if fall else width, size * TIE / 4))
+        closest = max(2 * width * level / abs(fall) if fall else width, size * TIE / 4)
+        curved = _interpolated(path, at, one, other) if fall else zero
+        around = [(zero, closest), (curved, closest), *((curved, width * offset) for offset in OFFSETS)]
         aimed = [
-            shortest_decimal(zero + way * offset * 3 / 4, zero + way * offset * 5 / 4)
-            for offset in offsets
+            shortest_decimal(centre + way * offset * 3 / 4, centre + way * offset * 5 / 4)
+            for centre, offset in around
             for way in (-1, 1)
         ]
     else:
         # Most ranges end at a round number, which one small step from each end tells at once.
         aimed = [low + size * _EDGE / 2, high - size * _EDGE / 2]
     return [point for point in (*aimed, *_parts(low, high)) if low < point < high]
+
+
+def _interpolated(path: Path, at: int, one: str, other: str) -> Fraction:
+    """Where one's lead over the other is 0, by inverse interpolation through a bracket and a few samples beside it.
+
+    Where the lead is smooth this has twice the digits of the secant's zero, which is all that there is elsewhere.
+    """
+    (low, left), (high, right) = path[at : at + 2]
+    assert left and right
+    width, fall = high - low, left.lead(one, other) - right.lead(one, other)
+    # Places and leads are measured in the bracket's own width and fall, so that floats can hold them.
+    ends = (0.0, float(left.lead(one, other) / fall)), (1.0, float(right.lead(one, other) / fall))
+    known = list(ends)
+    for (last_place, last_lead), beyond in zip(ends, (reversed(path[:at]), path[at + 2 :]), strict=True):
+        found = 0
+        for point, sample in beyond:
+            if sample is None or found == _BESIDE_A_BRACKET or abs(point - low) > width * _FAR:
+                break
+            place, lead = float((point - low) / width), sample.lead(one, other) / fall
+            if abs(place - last_place) < 0.5:
+                continue
+            if abs(lead) > _FAR or (float(lead) - last_lead) * (place - last_place) >= 0:
+                break
+            last_place, last_lead, found = place, float(lead), found + 1
+            known.append((last_place, last_lead))
+    place = sum(
+        own * math.prod(theirs / (theirs - lead) for _, theirs in known if theirs != lead)
+        for own, lead in known
+    )
+    (_, secant), _ = ends
+    return low + width * Fraction(place if 0 < place < 1 else secant)
 
 
 def _parts(low: Fraction, high: Fraction) -> list[Fraction]:
@@ -307,10 +347,11 @@ def _change(
     yield Change(near, far, last.winners, after, height, overtaken, overtaken or (bool(sharp) and fell))
 
 
-def checked(change: Change, domain: Domain, exact: bool) -> Search[Value | None]:
+def checked(change: Change, domain: Domain, exact: bool, is_long: bool = False) -> Search[Value | None]:
     """The point of the change, with no more digits than are known; None if it does not bear checking.
 
     It is exact if fractions show that the winners hold until just before a short fraction, and no further.
+    `is_long` says that the answer itself is a long fraction.
     """
     near, far = change.near, change.far
     decimal = shortest_decimal(near, far)
@@ -321,6 +362,11 @@ def checked(change: Change, domain: Domain, exact: bool) -> Search[Value | None]
     low, high = sorted((near, far))
     fractions = (((low + high) / 2).limit_denominator(10**power) for power in range(6))
     guess = next((one for one in fractions if low <= one <= high), decimal)
+    # So many digits fit any bracket this narrow by chance, and long fractions would take long to show that.
+    few_digits = shortest_decimal(guess * (1 - _NINE_DIGITS), guess * (1 + _NINE_DIGITS)) == guess
+    by_chance = guess.denominator**2 * (high - low) > _BY_CHANCE and not few_digits
+    if is_long and by_chance and change.overtaken and not domain.whole:
+        return roughly(decimal)
     hair = (far - near) * _HAIR
     samples = yield Request([guess - hair, guess, guess + hair, far], exact=True)
     before, at, after, beyond = (sample and sample.winners <= change.before for sample in samples)
