@@ -162,12 +162,12 @@ def _dense_row(context: Context, cells: Array, index: tuple[int, ...]) -> RowPla
 
 def _plainly_right(cells: Array, totals: Array, slack: float) -> bool:
     """Most tables are so small that NumPy's cost for each call would be most of the time to load them."""
-    if not 0 < cells.size <= 200:
+    if not cells.size or not 0 < totals.size <= 100:
         return bool(cells.size and cells.min() >= 0 and np.abs(totals - 1).max() < slack)
     sums = totals.ravel().tolist()
     # `min` and `max` can pass over a NaN, but a sum cannot.
     return bool(
-        sum(sums) > 0 and 1 - slack < min(sums) <= max(sums) < 1 + slack and min(cells.ravel().tolist()) >= 0
+        sum(sums) > 0 and 1 - slack < min(sums) <= max(sums) < 1 + slack and cells.item(cells.argmin()) >= 0
     )
 
 

@@ -40,7 +40,7 @@ class Factor:
     def __init__(
         self, floats: Array, source: Callable[[], Numbers], *, exact: bool = True, lossy: bool = False
     ) -> None:
-        floats.flags.writeable = False
+        floats.setflags(False)
         self.floats = floats
         self.shape = floats.shape
         self.source = source

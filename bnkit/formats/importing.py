@@ -114,7 +114,10 @@ def doubles(words: Sequence[str], name: str, place: object) -> Array:
         with suppress(ValueError):
             values = np.array(words, float)
             # With short exponents, only hundreds of digits can leave the range.
-            if len(joined) < 200 or (np.abs(values).max() < _LARGEST and "0" * 200 not in joined):
+            if len(joined) < 200:
+                return values
+            sizes = np.abs(values)
+            if sizes.item(sizes.argmax()) < _LARGEST and "0" * 200 not in joined:
                 return values
     for word in dict.fromkeys(words):
         if not _NUMBER.fullmatch(word):

@@ -146,10 +146,10 @@ def _potential(importer: Importer, block: Block, backwards: bool, arrows_alone: 
 
 def _are_weights(name: str, cells: Array) -> bool:
     rows, slack = cells.reshape(-1, cells.shape[-1]), Dense(cells).slack
-    totals = rows.sum(-1)
-    doubtful = [at for at, total in enumerate(totals.tolist()) if abs(total - 1) > slack / 2]
-    if not doubtful:
+    totals = np.add.reduce(rows, -1)
+    if 1 - slack / 2 <= totals.item(totals.argmin()) and totals.item(totals.argmax()) <= 1 + slack / 2:
         return False
+    doubtful = np.abs(totals - 1) > slack / 2
     if not totals.all():
         raise fault(f"{name}: a row sums to 0", name, "Give each row at least one weight above 0.")
     return not all(rounded_only(list(map(decimal, row)), slack) for row in rows[doubtful].tolist())

@@ -53,7 +53,8 @@ def read(file: File) -> Imported:
     genie = root.find("extensions/genie")
     elements = root.findall("nodes/*")
     # Where some utilities are joined by an expression, a weighted sum is just one more.
-    sums = [] if root.find("nodes/*/expression") is not None else root.findall("nodes/mau")
+    joined = "expression" in importer.tags and root.find("nodes/*/expression") is not None
+    sums = [] if joined else [one for one in elements if one.tag == "mau"]
     nodes = [(importer.at(one, one.get("id")), one) for one in elements if one.tag != "mau" or not sums]
     _declare(importer, nodes, genie)
     weights = utility_weights(importer, sums)
@@ -68,7 +69,7 @@ def read(file: File) -> Imported:
                 importer, name, parents[::-1] if backwards else parents, element, weights.get(name, _WHOLE)
             )
     define_expressions(importer, joins)
-    if root.find(f"nodes/*/property[@id='{_FILLER_KEY}']") is not None:
+    if "property" in importer.tags and root.find(f"nodes/*/property[@id='{_FILLER_KEY}']") is not None:
         _drop_fillers(importer.nodes, {name: _property(element, _FILLER_KEY) for name, element in nodes})
     if any(element.get("dynamic") for element in elements):
         # The temporal tables speak of the names in the file, so any stand-ins have to stay.
@@ -84,26 +85,29 @@ def read(file: File) -> Imported:
 def _declare(importer: XmlImporter, nodes: Sequence[tuple[str, Element]], genie: Element | None) -> None:
     looks = {one.get("id"): one for one in importer.root.iter("node")}
     positions, coded = {} if genie is None else _positions(genie), []
+    attributes = set[str]().union(*[state.attrib for state in importer.root.iter("state")])
+    numbered = not importer.tags.isdisjoint(("intervals", "pointvalues"))
     for name, element in nodes:
         if element.tag not in _KINDS:
             raise unsupported(f"{name}: is a node of the type '{element.tag}'", name)
         states = element.findall("state")
-        names = [trimmed(state.get("id")) for state in states]
-        edges, points = importer.words(element, "intervals"), importer.words(element, "pointvalues")
+        names = [state.get("id", "").strip() for state in states]
+        edges = importer.words(element, "intervals") if numbered else []
+        points = importer.words(element, "pointvalues") if numbered else []
         if (edges or points) and not any(names):
             names = spans(edges) or points
         label, comment = _name_and_comment(looks.get(name))
         importer.declare(name, names, _KINDS[element.tag], label, comment, positions.get(name))
         if edges or points:
             importer.number_states(name, edges or points, edges=bool(edges))
-        if any(labels := [state.get("label", "") for state in states]):
+        if "label" in attributes and any(labels := [state.get("label", "") for state in states]):
             # In a node for diagnosis, these are codes for a database, which GeNIe does not show.
             if element.get("diagtype"):
                 coded.append(name)
             else:
                 importer.label_states(name, labels)
         importer.name_records[name] = _property(element, NAMES_KEY)
-    if unread := {key for state in importer.root.iter("state") for key in state.attrib} - _OF_A_STATE:
+    if unread := attributes - _OF_A_STATE:
         importer.notes.append(f"these attributes of states are left out: {listing(sorted(unread))}")
     if coded:
         importer.notes.append(f"the diagnostic codes of the states of {listing(coded)} are left out")
@@ -125,7 +129,7 @@ def _positions(genie: Element) -> dict[str, Position]:
 
 
 def _property(element: Element, key: str) -> str:
-    return "".join(one.text or "" for one in element.findall("property") if one.get("id") == key)
+    return "".join([one.text or "" for one in element.findall("property") if one.get("id") == key])
 
 
 def _drop_fillers(nodes: dict[str, Definition], fillers: Mapping[str, str]) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from functools import cached_property
+from itertools import count
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, indent, tostring
 from xml.parsers import expat
 
@@ -77,7 +78,7 @@ def _parse(source: Source, data: bytes) -> Element:
 
 
 class XmlImporter(Importer):
-    """An importer that holds the file's tree, as `root`."""
+    """An importer that holds the file's tree, as `root`, and the `tags` that occur in it."""
 
     def __init__(self, file: File) -> None:
         # This text is only for showing an error's line. In UTF-16 that would be unreadable.
@@ -86,8 +87,9 @@ class XmlImporter(Importer):
         data = _DECLARATION.sub(lambda match: match[1] + match[3].lower() + match[2], file.data, count=1)
         self.places = _ElementPlaces(data)
         self.root = _parse(self.source, data)
-        self.numbers = {element: number for number, element in enumerate(self.root.iter())}
+        self.numbers = dict(zip(self.root.iter(), count()))
         plain = {tag: tag.rpartition("}")[2].lower() for tag in {element.tag for element in self.numbers}}
+        self.tags = set(plain.values())
         if any(tag != plain[tag] for tag in plain):
             for element in self.numbers:
                 element.tag = plain[element.tag]
