@@ -2,7 +2,8 @@
 
 A case gives a state to each *key* variable. It may be a row of a table of data, or a value of a parameter. The
 first steps of a plan involve few keys, so they are precomputed. The others are run a chunk of cases at a time, on
-the cells that each case's keys pick out, so memory does not grow with the number of cases.
+the cells that each case's keys pick out, so memory does not grow with the number of cases. If not even one
+case fits, each is run by itself, with a cutset.
 """
 
 from __future__ import annotations
@@ -11,14 +12,16 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, cycle, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from bnkit import limits
-from bnkit.engine import costs, execute, factor, search
+from bnkit.engine import costs, cutset, execute, factor, search
 from bnkit.engine.contraction import Cardinalities, Scope, aligned
-from bnkit.engine.execute import Outputs, Problem
+from bnkit.engine.cutset import Cut
+from bnkit.engine.execute import OPEN, Outputs, Problem
 from bnkit.engine.factor import Factor, Rearranged
 from bnkit.engine.plan import Plan, schedule, subplan
 from bnkit.engine.precompute import early_keys, filled_early
@@ -153,6 +156,9 @@ def chunks(batch: Batch, cases: Cases, exact: bool = False) -> Iterator[tuple[Ar
     """Each chunk's cases, and the plan's outputs for them. The last chunk may be padded with repeats."""
     problem, keys, count = batch.problem, batch.keys, cases.size
     plan = problem.plan
+    if too_large := _cut_for_one_case(problem, exact):
+        yield from _one_by_one(problem, *too_large, cases, exact)
+        return
     apart = {} if exact else _shared_by_many(batch, cases)
     ready = {slot for slot, own in enumerate(keys) if own is not None or slot in apart}
     needed = plan.needed_for(plan.outputs, ready)
@@ -172,6 +178,40 @@ def chunks(batch: Batch, cases: Cases, exact: bool = False) -> Iterator[tuple[Ar
         with limits.silently():
             outputs = execute.run(chunked, [one.picked(rows) for one in inputs.values()], exact=exact)
         yield rows[: count - start], outputs
+
+
+def _cut_for_one_case(problem: Problem, exact: bool) -> tuple[Plan, Cut] | None:
+    """If not even one case fits in memory: the plan for one, and a cutset with which it does."""
+    plan, exact_factors = problem.plan, problem.factors if exact else None
+    if costs.needs(plan, exact_factors).fit():
+        return None
+    narrow, kept = Cardinalities([*plan.cardinalities[:-1], 1]), plan.scopes[plan.outputs[0]]
+    single = schedule(narrow, plan.scopes[: plan.inputs], plan.order(), kept)
+    assert single
+    single = plan.extension(single) if plan.extension else single
+    if costs.needs(single, exact_factors).fit():
+        return None
+    cut = cutset.cheapest_cut(problem._replace(axes=plan.scopes[: plan.inputs], plan=single), exact)
+    return cut and (single, cut)
+
+
+def _one_by_one(
+    problem: Problem, single: Plan, cut: Cut, cases: Cases, exact: bool
+) -> Iterator[tuple[Array, Outputs]]:
+    for row in range(cases.size):
+        states = {key: column.item(row) for key, column in cases.columns.items()}
+        # The axis of cases comes last, in every factor that has a key.
+        factors = [
+            whole
+            if states.keys().isdisjoint(axes)
+            else Rearranged(whole, itemgetter((*map(states.get, axes, OPEN), None)))
+            for whole, axes in zip(problem.factors, problem.axes, strict=True)
+        ]
+        with limits.silently():
+            outputs = cutset.added_up(
+                single, cut._replace(problem=cut.problem._replace(factors=factors)), {}, exact
+            )
+        yield np.array([row]), outputs
 
 
 def solve(batch: Batch, cases: Cases, scopes: Mapping[int, Scope], exact: bool = False) -> list[Numbers]:

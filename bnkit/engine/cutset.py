@@ -90,7 +90,7 @@ def run(problem: Problem, evidence: Observed, exact: bool = False) -> Outputs:
             cut = cheapest_cut(problem, exact)
             if cut is None:
                 raise
-    return _added_up(problem.plan, cut, evidence, exact)
+    return added_up(problem.plan, cut, evidence, exact)
 
 
 def _for_the_cores(problem: Problem) -> Cut | None:
@@ -106,8 +106,8 @@ def _for_the_cores(problem: Problem) -> Cut | None:
     return cut if cut and cut.duration < _MOST_OVERHEAD * costs.duration(plan) else None
 
 
-def _added_up(plan: Plan, cut: Cut, evidence: Observed, exact: bool) -> Outputs:
-    """Each output is summed over the cutset's variables, but for those that are its own axes."""
+def added_up(plan: Plan, cut: Cut, evidence: Observed, exact: bool) -> Outputs:
+    """The plan's outputs from its cut. Each is summed over the cutset's variables, but for its own axes."""
     scopes = [plan.scopes[slot] for slot in plan.outputs]
     held = [tuple([one for one in scope if one in cut.cutset]) for scope in scopes]
     free = [tuple([one for one in scope if one not in cut.cutset]) for scope in scopes]

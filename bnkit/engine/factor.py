@@ -40,7 +40,7 @@ class Factor:
     def __init__(
         self, floats: Array, source: Callable[[], Numbers], *, exact: bool = True, lossy: bool = False
     ) -> None:
-        floats.setflags(False)
+        floats.setflags(write=False)
         self.floats = floats
         self.shape = floats.shape
         self.source = source

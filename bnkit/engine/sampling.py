@@ -13,16 +13,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnkit.engine import cutset
 from bnkit.engine.backward import assign, keeping_operands
 from bnkit.engine.contraction import Contraction, Scope
 from bnkit.engine.execute import Observed, Problem
 from bnkit.engine.factor import Deterministic, Factor
+from bnkit.engine.plan import Plan, Step
+from bnkit.errors import TooLarge
+from bnkit.numeric import numbers
 from bnkit.numeric.array import Array
 
 # Each variable's state in every case. One that is the same in all of them has an array of length 1.
 Samples = dict[int, Array]
 # The cell that each case draws, given its row and a number that is uniform on [0, 1).
 Chooser = Callable[[Array, Array], Array]
+# So many cases.
+Sampler = Callable[[int, "np.random.Generator"], Samples]
 
 _BLOCK = 2**18
 
@@ -92,10 +98,60 @@ def _search(bounds: Array, rows: Array, uniform: Array) -> Array:
     return cells
 
 
-def backward_draws(problem: Problem, evidence: Observed) -> list[Draw] | None:
-    """Draws of all the plan's variables in proportion to the factors' product; None if that is 0 everywhere."""
-    sums = [(left, right, step) for left, right, step in reversed(problem.plan.steps) if step.eliminated]
-    outputs = problem._replace(plan=keeping_operands(problem.plan, sums)).run(evidence)
+def sampler(problem: Problem, evidence: Observed) -> Sampler | None:
+    """It draws the plan's variables in proportion to the factors' product. None if that is 0 everywhere."""
+    try:
+        draws = _backward_draws(problem, evidence)
+    except TooLarge:
+        cut = cutset.cheapest_cut(problem._replace(plan=_keeping_sums(problem.plan)), exact=False)
+        if cut is None:
+            raise
+        return _cut_sampler(cut, evidence)
+    return None if draws is None else partial(drawn, draws, {}, problem.plan.cardinalities)
+
+
+def _cut_sampler(cut: cutset.Cut, evidence: Observed) -> Sampler | None:
+    """The cutset's states are drawn first, and then the rest, for one combination of them at a time."""
+    plan = cut.problem.plan
+    summing = cut._replace(problem=cut.problem._replace(plan=plan._replace(outputs=plan.outputs[:1])))
+    combinations, weights = zip(
+        *summing.results(evidence, lambda part, seen: part.run(seen).numbers()), strict=True
+    )
+    shares = numbers.concatenate(weights).normalised()
+    if shares is None:
+        return None
+
+    def sample(count: int, random: np.random.Generator) -> Samples:
+        chosen, cases = random.choice(len(combinations), count, p=shares.floats()), {}
+        for variable in {*cut.cutset, *plan.order()}:
+            cases[variable] = np.empty(count, np.int32)
+        for number in np.unique(chosen).tolist():
+            rows, fixed = np.flatnonzero(chosen == number), combinations[number]
+            draws = _backward_draws(cut.problem, {**evidence, **fixed})
+            assert draws is not None
+            for variable, states in (
+                *fixed.items(),
+                *drawn(draws, {}, plan.cardinalities, len(rows), random).items(),
+            ):
+                cases[variable][rows] = states
+            # The next combination needs the room.
+            del draws
+        return cases
+
+    return sample
+
+
+def _sums(plan: Plan) -> list[Step]:
+    return [(left, right, step) for left, right, step in reversed(plan.steps) if step.eliminated]
+
+
+def _keeping_sums(plan: Plan) -> Plan:
+    return keeping_operands(plan._replace(outputs=plan.outputs[:1], extension=_keeping_sums), _sums(plan))
+
+
+def _backward_draws(problem: Problem, evidence: Observed) -> list[Draw] | None:
+    sums = _sums(problem.plan)
+    outputs = problem._replace(plan=_keeping_sums(problem.plan)).run(evidence)
     if not outputs.numbers().sign().any():
         return None
     draws = []

@@ -76,6 +76,11 @@ def eliminate(
     return best
 
 
+def is_hopeless(plan: Plan) -> bool:
+    """Whether the best of the plain orders is so costly that no longer search could bring it within the limits."""
+    return costs.duration(plan) > _HOPELESS_AT_FIRST
+
+
 def cheapest_tree(
     cardinalities: Cardinalities,
     scopes: Sequence[Scope],

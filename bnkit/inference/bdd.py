@@ -79,9 +79,10 @@ def weights(network: Network, evidence: Observed, targets: Scope, work: int) -> 
     nodes = min(nodes, limits.memory_allowed(nodes * _BYTES_PER_NODE) // _BYTES_PER_NODE) + 2
     goals = [*targets, *evidence]
     tables = _with_private_roots_summed(network, goals)
-    # Each of OxiDD's threads would reserve a gigabyte for its stack, which a limit on the process may not allow.
+    # OxiDD's thread would reserve a gigabyte for its stack, which a limit on the process may not allow.
     os.environ.setdefault("OXIDD_STACK_SIZE", str(_STACK_BYTES))
-    manager = BCDDManager(nodes, nodes // 16 + 1, limits.cores())
+    # One thread: gates are many small operations, and sharing each one out takes nearly twice as long.
+    manager = BCDDManager(nodes, nodes // 16 + 1, 1)
     coins: list[tuple[float, float]] = []
     try:
         holds = _functions(manager, tables, goals, coins)

@@ -21,7 +21,7 @@ from bnkit.engine.contraction import Scope
 from bnkit.engine.execute import Observed, Problem, cut_down
 from bnkit.engine.factor import Factor
 from bnkit.engine.precompute import precomputed
-from bnkit.engine.search import MOST_ORDERS, PLAIN_ORDERS
+from bnkit.engine.search import MOST_ORDERS, PLAIN_ORDERS, is_hopeless
 from bnkit.errors import TooLarge
 from bnkit.inference.consistency import could_conflict, is_possible
 from bnkit.inference.method import CHEAP_FRACTIONS, Method, in_fractions
@@ -59,9 +59,15 @@ def compile_query(
     """For targets that are not observed."""
     known = frozenset(observed)
     members, free = network.cached(_requisite, targets, observed)
-    summed = free[len(targets) :]
-    # Farthest first is a perfect order for a tree, and often good enough for a small problem.
-    guess = known_order(network, summed) or summed[::-1]
+    if most_orders > PLAIN_ORDERS:
+        draft = network.cached(compile_query, targets, observed, PLAIN_ORDERS)
+        if not draft.problem.is_costly() or is_hopeless(draft.problem.plan):
+            return draft
+        guess = draft.problem.plan.order()
+    else:
+        # Farthest first is a perfect order for a tree, and often good enough for a small problem.
+        summed = free[len(targets) :]
+        guess = known_order(network, summed) or summed[::-1]
     problem = problem_of(network, sorted(members), known, targets, guess=guess, most_orders=most_orders)
     return Compiled(problem, set(members))
 

@@ -8,7 +8,7 @@ from numbers import Integral
 import numpy as np
 
 from bnkit import limits
-from bnkit.engine.sampling import Draw, Samples, backward_draws, chooser, drawn, rows_in
+from bnkit.engine.sampling import Draw, Sampler, Samples, chooser, drawn, rows_in, sampler
 from bnkit.errors import InvalidQuery
 from bnkit.inference.evidence import AppliedEvidence
 from bnkit.inference.problem import problem_of
@@ -46,11 +46,11 @@ def posterior_cases(
     network, evidence = applied.network, applied.evidence
     ancestors = reachable(network.parents, evidence)
     problem = problem_of(network, sorted(ancestors), evidence)
-    backward = backward_draws(problem, evidence)
+    backward = sampler(problem, evidence)
     if backward is None:
         raise applied.conflict()
     forward = _forward(applied, set(range(len(network.variables))) - ancestors)
-    return _chunks(applied, backward + forward, count, random)
+    return _chunks(applied, len(network.variables), forward, count, random, backward)
 
 
 def weighted_cases(
@@ -60,7 +60,8 @@ def weighted_cases(
     observed members are held, and it weighs as much as it makes their states likely."""
     network, evidence = applied.network, applied.evidence
     likelihoods = _likelihoods(applied, members)
-    for size, cases in _chunks(applied, _forward(applied, set(members) - set(evidence)), count, random):
+    forward = _forward(applied, set(members) - set(evidence))
+    for size, cases in _chunks(applied, max(len(evidence) + len(forward), 1), forward, count, random):
         logs = np.zeros(size)
         for variable, likelihood in likelihoods.items():
             logs += likelihood[rows_in(cases, network.parents[variable], network.cardinalities)]
@@ -91,17 +92,22 @@ def _forward(applied: AppliedEvidence, variables: Collection[int]) -> list[Draw]
 
 
 def _chunks(
-    applied: AppliedEvidence, draws: Sequence[Draw], count: int, random: np.random.Generator
+    applied: AppliedEvidence,
+    width: int,
+    draws: Sequence[Draw],
+    count: int,
+    random: np.random.Generator,
+    first: Sampler | None = None,
 ) -> Iterator[tuple[int, Samples]]:
     """There is always a chunk, if only an empty one. Their size has a say in what a seed gives, so it must
-    not depend on the machine."""
+    not depend on the machine. `width` counts the variables, of which `first` draws some before the `draws`."""
     fixed = {variable: np.array([state]) for variable, state in applied.evidence.items()}
-    width = max(len(fixed) + sum(len(draw.drawn) for draw in draws), 1)
     limits.require(count * width, MOST_DRAWS, "random states", "Ask for fewer cases.")
     step = max(min(_CHUNK_CASES, _CHUNK_CELLS // width), 128)
     progress = limits.current().progress if count * width > _LONG else None
     for start in range(0, max(count, 1), step):
         size = min(step, count - start)
-        yield size, drawn(draws, fixed, applied.network.cardinalities, size, random)
+        known = fixed | first(size, random) if first else fixed
+        yield size, drawn(draws, known, applied.network.cardinalities, size, random)
         if progress:
             progress((start + size) / count)

@@ -5,6 +5,7 @@ from fractions import Fraction
 from itertools import islice
 from random import Random
 
+import pandas
 import pytest
 from oracle import Node, as_yaml, distribution, random_evidence, random_nodes, worlds
 
@@ -130,8 +131,8 @@ def test_a_fault_tree_that_defeats_elimination(load):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_cutting_a_plan_up_changes_no_answer(load, monkeypatch, threads):
     """Any plan that has a variable to cut is taken to need too much memory."""
-    needs, cuts, added_up = costs.needs, [], cutset._added_up
-    monkeypatch.setattr(cutset, "_added_up", lambda *given: cuts.append(given) or added_up(*given))
+    needs, cuts, added_up = costs.needs, [], cutset.added_up
+    monkeypatch.setattr(cutset, "added_up", lambda *given: cuts.append(given) or added_up(*given))
     monkeypatch.setattr(cutset, "_LONG", 0 if threads > 1 else math.inf)
     monkeypatch.setattr(bnkit.limits, "cores", lambda: threads)
     monkeypatch.setattr(
@@ -161,6 +162,51 @@ def test_cutting_a_plan_up_changes_no_answer(load, monkeypatch, threads):
                 assert [row.number.value for row in ranked] == pytest.approx(expected, rel=1e-12)
                 assert len(ranked) >= min(3, len(weights))
     assert len(cuts) > 20
+
+
+@pytest.fixture
+def grid(load):
+    """A plan for it needs a few hundred kilobytes."""
+    return load("""
+        variables:
+          x(1, 1): {table: 0.4}
+          x(1, j in 2..13): {table: '0.8 if x(1, j - 1) else 0.3'}
+          x(i in 2..13, 1): {table: '0.7 if x(i - 1, 1) else 0.1'}
+          x(i in 2..13, j in 2..13): {table: '0.05 + 0.5 * x(i - 1, j) + 0.4 * x(i, j - 1)'}
+    """)
+
+
+@pytest.fixture
+def cuts(monkeypatch):
+    found, cheapest_cut = [], cutset.cheapest_cut
+    monkeypatch.setattr(
+        cutset, "cheapest_cut", lambda *given, **named: found.append(1) or cheapest_cut(*given, **named)
+    )
+    return found
+
+
+def test_cases_that_do_not_fit_even_one_at_a_time_are_cut_up(grid, cuts):
+    rows = [{"x(13,13)": last, "x(1,13)": corner} for last in ("yes", "no") for corner in ("yes", "no")]
+    targets = ["x(7,7)", "x(12,3)"]
+    with bnkit.limited(memory="60kB"):
+        scored = bnkit.score(grid, pandas.DataFrame(rows), targets)
+        each = bnkit.query(grid, "P(x(7,7) | each x(13,13), each x(1,13))").to_frame()
+    assert len(cuts) == 2
+    for target in targets:
+        expected = [bnkit.posterior(grid, target, row, engine="pgmpy")["yes"] for row in rows]
+        assert scored[f"P({target}=yes)"].tolist() == pytest.approx(expected, rel=1e-12)
+    assert each.iloc[:, 0].tolist() == pytest.approx(scored["P(x(7,7)=yes)"].tolist(), rel=1e-12)
+
+
+def test_sampling_with_too_little_memory_still_follows_the_posterior(grid, cuts, run, tmp_path):
+    evidence, count = {"x(13,13)": "yes"}, 4000
+    options = ["--given", "x(13,13)", "-n", count, "--seed", 1, "--max-memory", "400kB"]
+    assert run("sample", grid.scenario.file, *options, "-o", tmp_path / "cases.csv").status == 0 and cuts
+    cases = pandas.read_csv(tmp_path / "cases.csv")
+    for name, own in bnkit.marginals(grid, evidence).items():
+        assert (cases[name] == "yes").mean() == pytest.approx(own["yes"], abs=2.25 / math.sqrt(count))
+    both = bnkit.posterior(grid, ["x(7,7)", "x(7,8)"], evidence, engine="pgmpy")["yes", "yes"]
+    assert (cases[["x(7,7)", "x(7,8)"]] == "yes").all(axis=1).mean() == pytest.approx(both, abs=0.03)
 
 
 def test_annealed_orders_change_no_answer(load, monkeypatch):
