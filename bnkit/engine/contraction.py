@@ -11,7 +11,7 @@ is a single call of `dot` or `einsum`. A large one is laid out as a stack of mat
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from inspect import unwrap
 from math import prod
@@ -28,9 +28,12 @@ Kernel = Callable[[Array, Array], Array]
 # A matrix product does about this many multiplications in the time that it takes to lay out and write one cell.
 MULTIPLICATIONS_PER_CELL = 8
 # Up to this many multiplications einsum wins; past it, laying the factors out for BLAS pays.
-_SMALL = 600
-# With so few axes einsum's inner loop is long, and it wins up to three times that.
+_SMALL = 1100
+# With so few axes einsum's inner loop is long, and it wins up to twice that.
 _FEW_AXES = 4
+# einsum has a letter for so many axes.
+_AXES = len(ascii_letters)
+_MOST_DIRECT_AXES = 8
 _REMEMBERED = 2**14
 _BLOCK = 2**16
 # A stack of this many matrix products, each of at most this many multiplications, is too thin for BLAS.
@@ -88,31 +91,33 @@ def _cells(sizes: Sequence[int], scope: Iterable[int]) -> int:
 
 def _contraction(sizes: Sequence[int], left: Scope, right: Scope, eliminated: Scope) -> Contraction:
     # Plain loops, since on so few variables a comprehension takes twice as long.
-    places: Scope = ()
-    summed: Scope = ()
     scope: Scope = ()
-    union, cost = left, 1
+    union, second, result, size, summed = left, "", "", 1, 1
     for variable in right:
-        if variable in left:
-            places += (left.index(variable),)
-        else:
-            places += (len(union),)
+        if variable not in left:
             union += (variable,)
-    for variable in union:
-        cost *= sizes[variable]
-    size = cost
-    for variable in eliminated:
-        size //= sizes[variable]
-        summed += (union.index(variable),)
-    if cost > (_SMALL if len(union) > _FEW_AXES else 3 * _SMALL) or len(union) > len(ascii_letters):
-        layout = _layout(tuple(map(sizes.__getitem__, union)), len(left), places, summed)
-        kernel: Kernel = layout.multiply
-        kept, cost = layout.scope, layout.cost
-    else:
-        kernel, kept = _small_kernel(len(left), places, summed)
-    for axis in kept:
-        scope += (union[axis],)
-    return Contraction(scope, size, cost, kernel, left, right, eliminated, sizes)
+        second += ascii_letters[union.index(variable) % _AXES]
+    for axis, variable in enumerate(union):
+        if variable in eliminated:
+            summed *= sizes[variable]
+        else:
+            size *= sizes[variable]
+            scope += (variable,)
+            result += ascii_letters[axis % _AXES]
+    cost, axes = size * summed, len(union)
+    if cost <= (_SMALL if axes > _FEW_AXES else 2 * _SMALL) and axes <= _AXES:
+        subscripts = f"{ascii_letters[: len(left)]},{second}->{result}"
+        kernel = _DIRECT.get(subscripts) or partial(einsum, subscripts)
+        return Contraction(scope, size, cost, kernel, left, right, eliminated, sizes)
+    place = union.index
+    layout = _layout(
+        tuple(map(sizes.__getitem__, union)),
+        len(left),
+        tuple(map(place, right)),
+        tuple(map(place, eliminated)),
+    )
+    scope = tuple(map(union.__getitem__, layout.scope))
+    return Contraction(scope, size, layout.cost, layout.multiply, left, right, eliminated, sizes)
 
 
 @lru_cache(_REMEMBERED)
@@ -123,28 +128,26 @@ def _layout(shape: Scope, left_count: int, right: Scope, eliminated: Scope) -> _
     return layout
 
 
-@lru_cache(_REMEMBERED)
-def _small_kernel(left_count: int, right: Scope, eliminated: Scope) -> tuple[Kernel, Scope]:
-    """With the axes that it keeps. They are numbered by first appearance, so the left factor's are 0, 1, 2…"""
-    count, last = max(left_count, max(right, default=-1) + 1), left_count - 1
-    kept = tuple([axis for axis in range(count) if axis not in eliminated])
-    if not eliminated and count == left_count and right == kept[count - len(right) :]:
-        return operator.mul, kept
-    if eliminated == (last,) and right in ((last,), (last, left_count)):
-        return np.ndarray.dot, kept
-    # dot sums the last axis of its first operand against the last but one of its second, or its only one.
-    if left_count == 1 and eliminated == (0,) and 0 in right[-2:]:
-        return (_mirrored_dot if right[-1] == 0 else np.ndarray.dot), kept
-    if eliminated == right == (last - 1,):
-        return _mirrored_dot, kept
-    letter = ascii_letters.__getitem__
-    second, result = "".join(map(letter, right)), "".join(map(letter, kept))
-    return partial(einsum, f"{ascii_letters[:left_count]},{second}->{result}"), kept
-
-
 def _mirrored_dot(left: Array, right: Array) -> Array:
     product: Array = right.dot(left)
     return product
+
+
+def _direct_kernels() -> Iterator[tuple[str, Kernel]]:
+    """The subscripts for which a product or `dot` does the work of einsum, in a third of the time."""
+    for count in range(_MOST_DIRECT_AXES):
+        axes, first, second = ascii_letters[:count], ascii_letters[count], ascii_letters[count + 1]
+        yield from ((f"{axes},{axes[start:]}->{axes}", operator.mul) for start in range(count + 1))
+        # dot sums the last axis of its first operand against the last but one of its second, or its only one.
+        yield f"{axes}{first},{first}->{axes}", np.ndarray.dot
+        yield f"{axes}{first},{first}{second}->{axes}{second}", np.ndarray.dot
+        yield f"{axes}{first}{second},{first}->{axes}{second}", _mirrored_dot
+        others = ascii_letters[1 : count + 2]
+        yield f"a,{others}a->{others}", _mirrored_dot
+        yield f"a,{others[:-1]}a{others[-1]}->{others}", np.ndarray.dot
+
+
+_DIRECT = dict(_direct_kernels())
 
 
 class _Layout:

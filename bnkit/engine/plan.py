@@ -242,9 +242,16 @@ def _merged_in_pairs(
     """
     while len(waiting) > 1:
         _, slot = waiting.pop(0)
-        own = set(scopes[slot])
-        products = [cells * cardinalities.cells(own.difference(scopes[other])) for cells, other in waiting]
-        _, other = waiting.pop(products.index(min(products)))
+        least, best = math.inf, 0
+        for place, (cells, other) in enumerate(waiting):
+            if cells >= least:
+                break
+            for variable in scopes[slot]:
+                if variable not in scopes[other]:
+                    cells *= cardinalities.sizes[variable]
+            if cells < least:
+                least, best = cells, place
+        _, other = waiting.pop(best)
         result = merge(slot, other)
         insort(waiting, (cardinalities.size(scopes[result]), result))
     return result

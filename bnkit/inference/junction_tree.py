@@ -34,7 +34,7 @@ _CHEAP = 12 * costs.FACTOR
 # A network that has been asked so often is expected as often again, and its order is searched for accordingly.
 _USES = (30, 1)
 # The pass up and the pass down take this many times as long as the first alone.
-_PASSES = 4
+_PASSES = 3
 # A variable with more states would make a cluster's matrix large, so it is read by itself.
 _FEW_STATES = 16
 

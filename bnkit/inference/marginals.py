@@ -150,16 +150,16 @@ def _normalised(network: Network, weights: MarginalWeights, method: Method) -> d
     if not weights.variables:
         return {}
     sizes = network.cardinalities.shape(weights.variables)
-    starts = [0, *accumulate(sizes)]
-    cells = numbers.normalised_in_runs(weights.cells, starts[:-1], sizes)
-    floats, more, in_fractions = cells.floats(), not cells.is_doubles, method.exact is True
-    found = {}
-    for number, start, end in zip(weights.variables, starts, starts[1:], strict=False):
-        variable = network.variables[number]
-        own = cells[start:end] if more else None
+    ends = list(accumulate(sizes))
+    cells = numbers.normalised_in_runs(weights.cells, [0, *ends[:-1]], sizes)
+    floats, variables, found = cells.floats(), network.variables, {}
+    more, in_fractions, start = not cells.is_doubles, method.exact is True, 0
+    for number, end in zip(weights.variables, ends):  # noqa: B905 (a keyword makes zip slow)
+        variable, own = variables[number], cells[start:end] if more else None
         found[number] = Distribution(
             (variable.name,), (variable.states,), floats[start:end], own, in_fractions
         )
+        start = end
     return found
 
 
