@@ -59,17 +59,24 @@ def bucket_tree(
         node = min(map(rank_of, scope)) if scope else root
         buckets[node].append(slot)
         cliques[node].update(scope)
-    all_cells, parents, duration = [], [], 0
-    for variable, clique in zip(order, cliques):  # noqa: B905 (the root is left out)
+    all_cells, parents, duration, messages = [], [], 0, [0] * len(buckets)
+    for variable, bucket, clique, arrived in zip(order, buckets, cliques, messages):  # noqa: B905 (not the root)
         cells, separator = prod(map(size, clique)), clique - {variable}
         parent = min(map(rank_of, separator)) if separator else root
         cliques[parent] |= separator
         all_cells.append(cells)
         parents.append(parent)
-        duration += cells + MULTIPLICATIONS_PER_CELL * cells // sizes[variable]
-        if duration > budget:
+        messages[parent] += 1
+        duration += MULTIPLICATIONS_PER_CELL * cells // sizes[variable]
+        # A message that arrives alone is never written: the step that makes it sums this variable out too.
+        duration += -MULTIPLICATIONS_PER_CELL * cells if arrived == 1 and not bucket else cells
+        if cells > budget:
             return None
-    return BucketTree(sizes, scopes, order, buckets, cliques, all_cells, parents, duration)
+    return (
+        BucketTree(sizes, scopes, order, buckets, cliques, all_cells, parents, duration)
+        if duration <= budget
+        else None
+    )
 
 
 # Some factors, the variables of the cliques that they are in, and how many times larger those make a parent's clique.
