@@ -273,7 +273,10 @@ class Compiler:
                 name, label = draft.declared.name, self.labels[parent]
                 problem = f"{name}: depends on {label}, which has no table and no states"
                 raise InvalidNetwork(problem, locate(name), f"Give {label} its table, or list its states.")
-        return Context(draft.declared.name, own, labels, formulas, Lowering(known, (len(parents),)))
+        gathered = self.axis is not None and any(
+            self.names.states[one] is None for one in draft.declared_parents
+        )
+        return Context(draft.declared.name, own, labels, formulas, Lowering(known, (len(parents),)), gathered)
 
     def _table(self, draft: _Draft, context: Context) -> tuple[Built, list[Variable]]:
         _, definition, origin = draft.declared

@@ -35,7 +35,8 @@ Meaning = Apply | dict[int, Expression]
 class Context(NamedTuple):
     """One variable's surroundings. Its parents are numbered from 0, and it comes right after them.
 
-    An axis of parameter values counts as a last parent.
+    An axis of parameter values counts as a last parent. `gathered` says that some parent's states are all the
+    values that its formula takes along that axis.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Context(NamedTuple):
     parents: Sequence[str]
     formulas: Formulas
     lowering: Lowering
+    gathered: bool = False
 
     def label(self, states: dict[int, str], keyed: int = 0) -> str:
         """`witness, row Green` for keyed parents; `draw, where K = 3` for the others."""
@@ -84,7 +86,7 @@ class Context(NamedTuple):
         parents, axis = self.lowering.known[: len(self.parents)], len(self.parents) - 1
         if axis not in grid.positions or not isinstance(parents[axis], AxisStates):
             return []
-        if self.lowering.auxiliary or any(one.computed for one in parents[:axis]):
+        if self.lowering.auxiliary or self.gathered:
             return []
         positions, marks = np.broadcast_arrays(grid.positions[axis], where)
         return sorted(set(positions[marks].tolist()))

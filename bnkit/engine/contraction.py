@@ -36,6 +36,7 @@ _AXES = len(ascii_letters)
 _MOST_DIRECT_AXES = 8
 _REMEMBERED = 2**14
 _BLOCK = 2**16
+_FAR_BELOW = -100.0
 # A stack of this many matrix products, each of at most this many multiplications, is too thin for BLAS.
 _TALL = 64
 _THIN = 256
@@ -253,9 +254,10 @@ def contract_logs(step: Contraction, left: Array, right: Array) -> Array:
 
 
 def _log_sum(logs: Array, axis: int | Scope, keepdims: bool = False) -> Array:
-    peak = np.maximum(logs.max(axis, keepdims=True), -1e300)
-    with np.errstate(divide="ignore"):
-        summed: Array = np.log(np.exp(logs - peak).sum(axis, keepdims=True)) + peak
+    peak = logs.max(axis, keepdims=True)
+    # A term that far below the peak counts for nothing, and exp takes many times as long where it underflows.
+    terms = np.exp(np.maximum(logs - np.maximum(peak, -1e300), _FAR_BELOW))
+    summed: Array = np.log(terms.sum(axis, keepdims=True)) + peak
     return summed if keepdims else summed.squeeze(axis)
 
 

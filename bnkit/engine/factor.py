@@ -124,6 +124,10 @@ class Deterministic(Factor):
     def floats(self) -> Array:  # type: ignore[override]
         return self._spelt_out(float)
 
+    @cached_property
+    def logs(self) -> Array:
+        return np.where(self._spelt_out(bool), 0.0, -np.inf)
+
     def allowing(self, state: int) -> Array:
         return np.asarray(self.choices == state)
 

@@ -161,6 +161,9 @@ def schedule(
 
     def merge(left: int, right: int) -> int:
         nonlocal cost
+        if cost > budget:
+            # The rest of a crowded bucket would be steps over hundreds of variables, planned for nothing.
+            return left
         scope, other = scopes[left], scopes[right]
         eliminated: Scope = ()
         for variable in other:

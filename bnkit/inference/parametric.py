@@ -139,26 +139,30 @@ def answers_along(
         own, axis = along(network, columns)
         return own, (axis,)
 
-    def valid(rows: Sequence[int]) -> Iterator[int]:
-        """Of rows that cannot be built together, those that can be built at all."""
-        waiting = [(rows, in_floats[rows[0]])]
+    def to_retry(rows: Sequence[int], floats: bool, error: Error) -> list[tuple[Sequence[int], bool]]:
+        """Of rows that could not be built together, the parts that may yet be. The others are failures."""
+        if len(rows) == 1:
+            failures[rows[0]] = error.with_traceback(None)
+            return []
+        if reasons or not isinstance(error, InvalidNetwork) or not error.along:
+            return [(part, floats) for part in _parts(rows)]
+        marked = [rows[at] for at in error.along]
+        rest = [(part, floats) for part in _cut(sorted({*rows} - {*marked}), len(rows))]
+        if floats:
+            # Rounding alone may have taken them out of range.
+            return [*rest, (marked, False)]
+        failures.update(dict.fromkeys(marked, error.with_traceback(None)))
+        return rest
+
+    def valid(rows: Sequence[int], error: Error) -> Iterator[int]:
+        """Of rows that could not be built together, those that can be built at all."""
+        waiting = to_retry(rows, in_floats[rows[0]], error)
         while waiting:
             part, floats = waiting.pop()
             try:
                 built(tuple(part), floats)
-            except Error as error:
-                if len(part) == 1:
-                    failures[part[0]] = error.with_traceback(None)
-                elif isinstance(error, InvalidNetwork) and error.along and not reasons:
-                    marked = [part[at] for at in error.along]
-                    waiting += [(rest, floats) for rest in _cut(sorted({*part} - {*marked}), len(part))]
-                    if floats:
-                        # Rounding alone may have taken them out of range.
-                        waiting.append((marked, False))
-                    else:
-                        failures.update(dict.fromkeys(marked, error.with_traceback(None)))
-                else:
-                    waiting += [(one, floats) for one in _parts(part)]
+            except Error as again:
+                waiting += to_retry(part, floats, again)
             else:
                 yield from part
 
@@ -172,7 +176,7 @@ def answers_along(
                 failures[rows[0]] = error.with_traceback(None)
                 return
             # The invalid values are found without running anything, so that the others still share one run.
-            kept = sorted(valid(rows)) if own is None else rows
+            kept = sorted(valid(rows, error)) if own is None else rows
             retries = _parts(rows) if len(kept) == len(rows) else _cut(kept, len(rows))
         else:
             yield block

@@ -7,7 +7,7 @@ can be so small that a short fraction, if that is what the derivative is, shows 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -49,24 +49,23 @@ def derivative(start: Fraction, first: Sample, height: Height, exact: bool) -> S
     is_long = height(first).denominator >= LONG
     if exact and is_long and (central := (yield from _central(start, first, height))) is not None:
         return Slope(roughly(central))
-    if exact and (found := (yield from _estimate(start, first, height, _EXACT_STEP))):
+    if exact and (found := (yield from _estimates(start, first, height, _EXACT_STEP))[0]):
         if not found.smooth:
             return Slope(None, found.corner)
         short = found.slope.limit_denominator(_SHORT)
         matches = abs(short - found.slope) <= abs(found.slope) / 10**60
         return Slope(exactly(short) if matches and not is_long else roughly(found.slope))
     for step in _STEPS:
-        found = yield from _estimate(start, first, height, step)
+        (found,) = yield from _estimates(start, first, height, step)
         if found and found.smooth:
             break
     else:
         return Slope(None, found.corner) if found else Slope(None)
     # A faint slope is lost in the rounding of a small step.
-    for step in _WIDER_STEPS:
-        if found.error > abs(found.slope) / 10**7:
-            wider = yield from _estimate(start, first, height, step)
+    if _is_faint(found):
+        for wider in (yield from _estimates(start, first, height, *_WIDER_STEPS)):
             agrees = wider and wider.smooth and abs(wider.slope - found.slope) <= 2 * found.error
-            if wider and agrees and wider.error < found.error:
+            if wider and agrees and _is_faint(found) and wider.error < found.error:
                 found = wider
     return Slope(roughly(shortest_decimal(found.slope - found.error, found.slope + found.error)))
 
@@ -85,11 +84,27 @@ def _scale(start: Fraction) -> Fraction:
     return min(start, 1 - start) if 0 < start < 1 else abs(start) or Fraction(1)
 
 
-def _estimate(start: Fraction, first: Sample, height: Height, step: Fraction) -> Search[_Estimate | None]:
+def _is_faint(found: _Estimate) -> bool:
+    return found.error > abs(found.slope) / 10**7
+
+
+def _estimates(
+    start: Fraction, first: Sample, height: Height, *steps: Fraction
+) -> Search[list[_Estimate | None]]:
+    """One for each length of step, from one request."""
+    sizes = [step * _scale(start) for step in steps]
+    points = [start + times * size for size in sizes for times in (1, 2, -1, -2)]
+    samples = yield Request(points, exact=_EXACT_STEP in steps)
+    return [
+        _estimate(first, height, step, size, samples[4 * place : 4 * place + 4])
+        for place, (step, size) in enumerate(zip(steps, sizes, strict=True))
+    ]
+
+
+def _estimate(
+    first: Sample, height: Height, step: Fraction, size: Fraction, samples: Sequence[Sample | None]
+) -> _Estimate | None:
     """From two steps on each side that has answers. It is `smooth` if all of them agree."""
-    size = step * _scale(start)
-    offsets = (size, 2 * size, -size, -2 * size)
-    samples = yield Request([start + offset for offset in offsets], exact=step == _EXACT_STEP)
     base, sides, bends = height(first), [], []
     for offset, (near, far) in ((size, samples[:2]), (-size, samples[2:])):
         if near and far:

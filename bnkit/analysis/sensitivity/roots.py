@@ -19,6 +19,7 @@ from itertools import groupby, islice
 from typing import NamedTuple, TypeVar
 
 from bnkit.analysis.rounding import exactly, log10, roughly, shortest_decimal
+from bnkit.analysis.sensitivity.interpolation import Path, zero_of
 from bnkit.analysis.sensitivity.objective import TIE, Sample
 from bnkit.inference.values import Value
 
@@ -32,8 +33,6 @@ DECADES = (1, 2, 4, 8, 16)
 # Narrowing: the parts that a bracket is cut into, and the distances from its likely zero, in shares of its width.
 PARTS = 10
 OFFSETS = tuple(Fraction(1, 10**power) for power in (2, 4, 7, 10))
-_BESIDE_A_BRACKET = 2
-_FAR = 10**12
 MOST_ROUNDS = 24
 DIP_ROUNDS = 6
 MOST_BRACKETS = 40
@@ -64,7 +63,6 @@ class Request(NamedTuple):
 # A search yields a request and is sent the samples, so that many searches can share each run of the engine.
 Search = Generator[Request, Sequence[Sample | None], T]
 Samples = dict[Fraction, Sample | None]
-Path = Sequence[tuple[Fraction, Sample | None]]
 
 
 class Domain(NamedTuple):
@@ -212,7 +210,7 @@ def _inside(path: Path, at: int) -> list[Fraction]:
         # Just outside the noise, on both sides, is as close as a bracket can get.
         level = left.noise + (right.noise - left.noise) * (zero - low) / width
         closest = max(2 * width * level / abs(fall) if fall else width, size * TIE / 4)
-        curved = _interpolated(path, at, one, other) if fall else zero
+        curved = zero_of(path, at, one, other) if fall else zero
         around = [(zero, closest), (curved, closest), *((curved, width * offset) for offset in OFFSETS)]
         aimed = [
             shortest_decimal(centre + way * offset * 3 / 4, centre + way * offset * 5 / 4)
@@ -223,37 +221,6 @@ def _inside(path: Path, at: int) -> list[Fraction]:
         # Most ranges end at a round number, which one small step from each end tells at once.
         aimed = [low + size * _EDGE / 2, high - size * _EDGE / 2]
     return [point for point in (*aimed, *_parts(low, high)) if low < point < high]
-
-
-def _interpolated(path: Path, at: int, one: str, other: str) -> Fraction:
-    """Where one's lead over the other is 0, by inverse interpolation through a bracket and a few samples beside it.
-
-    Where the lead is smooth this has twice the digits of the secant's zero, which is all that there is elsewhere.
-    """
-    (low, left), (high, right) = path[at : at + 2]
-    assert left and right
-    width, fall = high - low, left.lead(one, other) - right.lead(one, other)
-    # Places and leads are measured in the bracket's own width and fall, so that floats can hold them.
-    ends = (0.0, float(left.lead(one, other) / fall)), (1.0, float(right.lead(one, other) / fall))
-    known = list(ends)
-    for (last_place, last_lead), beyond in zip(ends, (reversed(path[:at]), path[at + 2 :]), strict=True):
-        found = 0
-        for point, sample in beyond:
-            if sample is None or found == _BESIDE_A_BRACKET or abs(point - low) > width * _FAR:
-                break
-            place, lead = float((point - low) / width), sample.lead(one, other) / fall
-            if abs(place - last_place) < 0.5:
-                continue
-            if abs(lead) > _FAR or (float(lead) - last_lead) * (place - last_place) >= 0:
-                break
-            last_place, last_lead, found = place, float(lead), found + 1
-            known.append((last_place, last_lead))
-    place = sum(
-        own * math.prod(theirs / (theirs - lead) for _, theirs in known if theirs != lead)
-        for own, lead in known
-    )
-    (_, secant), _ = ends
-    return low + width * Fraction(place if 0 < place < 1 else secant)
 
 
 def _parts(low: Fraction, high: Fraction) -> list[Fraction]:
