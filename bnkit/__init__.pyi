@@ -12,8 +12,8 @@ from .analysis.suggest import Suggestion as Suggestion
 from .analysis.suggest import suggest as suggest
 from .analysis.sweep import Sweep as Sweep
 from .analysis.sweep import sweep as sweep
-from .analysis.uncertainty import Uncertainty as Uncertainty
 from .analysis.uncertainty import uncertainty as uncertainty
+from .analysis.uncertainty.result import Uncertainty as Uncertainty
 from .data.classifier import Classifier as Classifier
 from .data.evaluate import evaluate as evaluate
 from .data.learn import Learned as Learned

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bnkit import limits
+from bnkit.data.case_file import CaseFile, spelling_of
 from bnkit.data.columns import steps_named, variable_named
 from bnkit.data.frames import column_at, headings_of, library_of, with_columns
 from bnkit.data.long_form import LongForm, reshaping, targets_named
-from bnkit.data.read import CaseFile, spelling_of
 from bnkit.data.scorer import Answers, FailureCounts, Scorer, ScoreRequest, added_headings, scorer_for
 from bnkit.errors import InvalidQuery, Location
 from bnkit.model.network import Network

@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from bnkit import limits
+from bnkit.data.case_file import CaseFile
 from bnkit.data.cluster import map_files, map_partitions
 from bnkit.data.frames import headings_of, library_of
 from bnkit.data.long_form import checked_long_form
 from bnkit.data.long_scores import scored_long
 from bnkit.data.parquet import ParquetTable, is_bookkeeping, parquet_table
-from bnkit.data.read import CaseFile, open_cases, open_parquet, refuse_overwriting_cases
+from bnkit.data.read import open_cases, open_parquet, refuse_overwriting_cases
 from bnkit.data.scorer import FailureCounts, Scorer, ScoreRequest, scorer_for
 from bnkit.data.write import is_csv, write_batches
 from bnkit.errors import InvalidQuery, Location, listing

@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 
 from bnkit import limits
+from bnkit.data.case_file import CaseFile, spelling_of
 from bnkit.data.cells import Column
 from bnkit.data.columns import UNKNOWN, Matching, StateReader, match, no_match
 from bnkit.data.frames import column_at, with_columns
 from bnkit.data.measures import likeliest
-from bnkit.data.read import CaseFile, spelling_of
 from bnkit.data.write import spreadsheet_safe, write_batches
 from bnkit.engine.batch import Cases
 from bnkit.errors import InvalidQuery, Location, printable

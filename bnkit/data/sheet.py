@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnkit.data.case_file import spelling_of
 from bnkit.data.cells import Column, joined
 from bnkit.data.columns import Spelling, place_named, steps_named, variable_named
 from bnkit.data.frames import column_at, headings_of, library_of
 from bnkit.data.long_form import LongForm, checked_long_form, reshaping
-from bnkit.data.read import open_cases, spelling_of
+from bnkit.data.read import open_cases
 from bnkit.data.weights import read_weights, refuse_if_counts, weight_columns
 from bnkit.errors import InvalidQuery, Location
 from bnkit.formats.headers import TOTALS

@@ -10,7 +10,7 @@ from case_tables import read_rows
 from pyarrow import parquet
 
 import bnkit
-from bnkit.data import read, scorer
+from bnkit.data import case_file, scorer
 
 CLEAN = "id,witness,taxi\n007,says green,Blue\n008,,Green\n009,says blue,\n"
 GREEN = [4 / 13, 1 / 10, 1 / 37]
@@ -122,7 +122,7 @@ def test_an_input_is_never_overwritten(run, write):
 
 
 def test_batches_join_up_and_an_interruption_leaves_the_old_output(score, tmp_path, monkeypatch):
-    monkeypatch.setattr(read, "_BATCH_ROWS", 4)
+    monkeypatch.setattr(case_file, "_BATCH_ROWS", 4)
     content = "id,witness\n" + "".join(f"{at},says {'red' if at % 9 == 8 else 'green'}\n" for at in range(30))
     assert [one["case"] for one in score(content, "--json").json["failures"]] == [9, 18, 27]
     before = read_rows(tmp_path / "out.csv")
@@ -143,7 +143,7 @@ def test_batches_join_up_and_an_interruption_leaves_the_old_output(score, tmp_pa
 def test_progress_rises_to_the_end(tmp_path, monkeypatch):
     from bnkit.data.score import score_file
 
-    monkeypatch.setattr(read, "_BATCH_ROWS", 1)
+    monkeypatch.setattr(case_file, "_BATCH_ROWS", 1)
     (tmp_path / "cases.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     shares = []
     with bnkit.limited(progress=shares.append):

@@ -2,7 +2,7 @@
 
 All the uncertain `inputs` move at once. Ranges give `bounds` on the answer, which are proved where it is
 `monotone`. Distributions and experience give `draws`. The question is asked at all of them in a few `runs` along the
-engine's axis, which record some `measures` of each, and `estimates` sums those up.
+engine's axis, which record some `measures` of each, and the `summary` turns those into `estimates`.
 
 References:
     A. Briggs, K. Claxton and M. Sculpher (2006). Decision Modelling for Health Economic Evaluation.
@@ -11,9 +11,8 @@ References:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,13 +22,14 @@ from bnkit.analysis.rounding import numbers_of
 from bnkit.analysis.sensitivity.dependencies import Bearing, bearing_on
 from bnkit.analysis.sensitivity.objective import Objective, read_threshold
 from bnkit.analysis.sensitivity.perturbation import of_parameter
-from bnkit.analysis.uncertainty import estimates, measures
+from bnkit.analysis.uncertainty import measures
 from bnkit.analysis.uncertainty.bounds import Box, bounds_of
 from bnkit.analysis.uncertainty.draws import Draws
-from bnkit.analysis.uncertainty.estimates import Estimate
 from bnkit.analysis.uncertainty.inputs import Inputs, inputs_of, states_uncertainty
 from bnkit.analysis.uncertainty.monotone import is_monotone
+from bnkit.analysis.uncertainty.result import Uncertainty, heights_of
 from bnkit.analysis.uncertainty.runs import Runs
+from bnkit.analysis.uncertainty.summary import with_draws
 from bnkit.compile.parameters import uncertain_in
 from bnkit.compile.priors import limits_of
 from bnkit.errors import ImpossibleEvidence, InvalidQuery, listing
@@ -42,80 +42,13 @@ from bnkit.language.questions import read_question
 from bnkit.model.decision_order import decision_order
 from bnkit.model.expression import variables_in
 from bnkit.model.network import Network
-from bnkit.model.question import BestQuery, Intervention, MedianQuery, Question, RatioQuery
+from bnkit.model.question import BestQuery, Intervention, MedianQuery, Question
 from bnkit.numeric import numbers
 from bnkit.numeric.array import Array
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 DRAWS = 10_000
 MOST_DRAWS = 10_000_000
-# With fewer effective draws than this, a weighted figure's own standard error is in doubt.
-_FEW_EFFECTIVE = 100
 _BYTES_PER_FIGURE = 32
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Uncertainty(Answer):
-    """The answer as written, and how far it could be from that. What the scenario gives no ground for is None.
-
-    For a `best`, the answer is the lead of the option that is best as written, and `options` has each one's
-    expected utility, best first. `above` is the share of draws above the `threshold`. `standard_errors` has an
-    entry for each sampled figure, under its name. `fixed` names the inputs that never moved.
-    """
-
-    options: Mapping[str, Value]
-    threshold: Value | None
-    fixed: tuple[str, ...]
-    notes: tuple[str, ...] = ()
-
-    low: float | None = None
-    high: float | None = None
-    low_at: Mapping[str, float] | None = None
-    high_at: Mapping[str, float] | None = None
-    proved: bool | None = None
-
-    n: int = 0
-    seed: int | None = None
-    mean: float | None = None
-    quantiles: Mapping[float, float] | None = None
-    above: float | None = None
-    overall: float | None = None
-    shares: Mapping[str, float] | None = None
-    chance_best: Mapping[str, float] | None = None
-    expected: Mapping[str, float] | None = None
-    evpi: float | None = None
-    evppi: Mapping[str, float] | None = None
-    standard_errors: Mapping[str, Any] = field(default_factory=dict)
-
-    # The inputs' draws, the answer at each, and further columns: each option's worth, and any weights.
-    draws: Draws | None = None
-    answers: Array | None = None
-    further: Mapping[str, Array] = field(default_factory=dict)
-
-    def columns(self) -> list[tuple[str, Sequence[float] | Array]]:
-        """The inputs and the answer at every draw; with no draws, at the least answer and at the greatest."""
-        label = "lead" if self.options else "answer"
-        if self.draws is None or self.answers is None:
-            low, high = self.low_at or {}, self.high_at or {}
-            ends = [self.value if one is None else one for one in (self.low, self.high)]
-            return [*((name, [low[name], high[name]]) for name in low), (label, ends)]
-        rows = self.draws.rows
-        limits.require_memory(self.n * sum(len(row.counts) for row in rows) * 24, "to list every draw")
-        cells = [pair for row in rows for pair in zip(row.cell_names, self.draws.of_row(row), strict=True)]
-        return [*self.draws.parameters.items(), *cells, (label, self.answers), *self.further.items()]
-
-    def to_frame(self) -> pd.DataFrame:
-        """A row for every draw, with a column for each input and for the answer.
-
-        >>> len(bnkit.uncertainty(bnkit.load("treatment"), "best(strategy)", n=1024, seed=1).to_frame())
-        1024
-        """
-        import pandas as pd
-
-        names, columns = zip(*self.columns(), strict=True)
-        return pd.DataFrame(np.stack(columns, 1), columns=names)
 
 
 def uncertainty(
@@ -157,7 +90,7 @@ def uncertainty(
     report, part = limits.current().progress or (lambda _: None), 0.5 if has_ranges and has_draws else 1
     if has_draws or not has_ranges:
         draws = _draws(objective, inputs, int(n), seed_or_new(seed))
-        result = _with_draws(result, objective, bearing, draws, lambda share: report(share * part))
+        result = with_draws(result, objective, bearing, draws, lambda share: report(share * part))
     if has_ranges:
         result = _with_bounds(
             result, objective, bearing, inputs, lambda share: report(1 - (1 - share) * part)
@@ -196,20 +129,6 @@ def _as_written(objective: Objective) -> tuple[Value, Mapping[str, Value]]:
     return found.number, {}
 
 
-def _labels(objective: Objective) -> list[str]:
-    """The options of a `best`, in the order of the decision's states."""
-    (decision,) = variables_in(*objective.question.queries[0].targets)
-    return list(objective.network.variables[decision].states)
-
-
-def _heights(result: Uncertainty, objective: Objective, answers: Array) -> Array:
-    """The answer in each row; for a `best`, the lead there of the option that is best as written."""
-    if not result.options:
-        return answers[:, 0]
-    best = _labels(objective).index(next(iter(result.options)))
-    return np.asarray(answers[:, best] - np.delete(answers, best, 1).max(1))
-
-
 def _with_bounds(
     result: Uncertainty,
     objective: Objective,
@@ -233,7 +152,7 @@ def _with_bounds(
 
     def heights(points: Array) -> Array:
         found = np.concatenate(list(runs.figures(len(points), dict(zip(names, points.T, strict=True)))))
-        return _heights(result, objective, found)
+        return heights_of(result, objective, found)
 
     # A lead over several rivals is the least of several gaps, and may peak where two of them cross.
     monotone = len(result.options) <= 2 and all(is_monotone(objective, name, names) for name in names)
@@ -272,119 +191,3 @@ def _draws(objective: Objective, inputs: Inputs, count: int, seed: int) -> Draws
     width = len(inputs.priors) + 3 * len(objective.question.queries) + 4
     limits.require_memory(count * width * _BYTES_PER_FIGURE, "for its draws", "Use a smaller `n`.")
     return Draws(network, inputs, count, seed)
-
-
-def _with_draws(
-    result: Uncertainty,
-    objective: Objective,
-    bearing: Bearing,
-    draws: Draws,
-    progress: Callable[[float], None],
-) -> Uncertainty:
-    question, groups = objective.question, draws.groups
-    fix = "A draw is never dropped. Give {} a range, or another distribution, that keeps the scenario valid."
-    runs = Runs(objective, measures.weighed_answers, list(draws.parameters), draws.rows, fix)
-    reason = measures.why_no_overall(question, objective.network.dependencies.following(draws.parameters))
-    if reason and result.options:
-        raise InvalidQuery(
-            f"the options cannot be weighed over the draws: {reason}", fix="Use likelihood(…)."
-        )
-    batches = []
-    for batch in runs.figures(
-        draws.count, draws.parameters, [draws.in_batches(row, runs.size) for row in draws.rows]
-    ):
-        batches.append(batch)
-        if len(batches) * runs.size < draws.count:
-            progress(0.9 * len(batches) * runs.size / draws.count)
-    answers, recorded = np.split(np.concatenate(batches), [len(result.options) or 1], 1)
-    heights, notes = _heights(result, objective, answers), list(result.notes)
-    figures: dict[str, Any] = {"mean": estimates.mean_of(heights, groups)}
-    figures["quantiles"] = estimates.quantiles_of(heights, groups)
-    if result.threshold is not None:
-        figures["above"] = estimates.mean_of(heights > result.threshold.value, groups)
-    gaps = estimates.standardised(heights) if estimates.varies(heights) else heights
-    figures["shares"] = _for_each_input(
-        draws,
-        bearing,
-        Estimate(float(estimates.varies(heights))),
-        lambda cells: estimates.share_of(cells, gaps, groups),
-    )
-    further = {}
-    weights = (
-        measures.weights_of(recorded[:, 0]) if np.isfinite(recorded[:, 0]).any() else np.ones(draws.count)
-    )
-    if result.options:
-        further = dict(zip(_labels(objective), answers.T, strict=True))
-        figures |= _for_choice({name: further[name] for name in result.options}, weights, draws, bearing)
-    elif reason:
-        notes.append(f"There is no overall answer: {reason}.")
-    else:
-        figures["overall"] = estimates.jackknifed(measures.overall(question, recorded, groups))
-    if estimates.varies(weights):
-        effective = draws.count / float((weights * weights).mean())
-        if effective < min(_FEW_EFFECTIVE, draws.count / 2):
-            notes.append(
-                f"The findings favour so few of the draws that they count as {effective:.0f}. "
-                "The weighted figures may be further out than their errors say; use more draws."
-            )
-        if objective.kind not in (None, RatioQuery):
-            further["weight"] = weights
-    values, errors = ({key: _part(one, place) for key, one in figures.items()} for place in range(2))
-    sampled: dict[str, Any] = {
-        "n": draws.count,
-        "seed": draws.seed,
-        "draws": draws,
-        "answers": heights,
-        "further": further,
-    }
-    return replace(result, notes=tuple(notes), standard_errors=errors, **values, **sampled)
-
-
-def _part(figure: Estimate | Mapping[Any, Estimate], place: int) -> Any:
-    return figure[place] if isinstance(figure, Estimate) else {key: one[place] for key, one in figure.items()}
-
-
-def _for_each_input(
-    draws: Draws, bearing: Bearing, whole: Estimate, estimate: Callable[[Array], Estimate]
-) -> dict[str, Estimate]:
-    """A figure for each input, largest first. `whole` is the figure for all of them together, which bounds it."""
-
-    def bearing_inputs() -> Iterator[tuple[str, Array]]:
-        yield from ((name, one[None]) for name, one in draws.parameters.items() if name in bearing.parameters)
-        # The last cell of a row follows from the others.
-        yield from ((row.name, draws.of_row(row)[:-1]) for row in draws.rows)
-
-    found = dict.fromkeys([*draws.parameters, *(row.name for row in draws.rows)], Estimate(0.0))
-    is_only = len(draws.rows) + len(bearing.parameters.intersection(draws.parameters)) == 1
-    for name, cells in bearing_inputs() if whole.value else ():
-        found[name] = whole if is_only else min(estimate(cells), whole)
-    return dict(sorted(found.items(), key=lambda pair: -pair[1].value))
-
-
-def _for_choice(
-    worths: Mapping[str, Array], weights: Array, draws: Draws, bearing: Bearing
-) -> dict[str, Any]:
-    """`worths` has each option's expected utility at each draw, starting with the one that is best as written."""
-    table, groups = np.array(list(worths.values())), draws.groups
-    wins = table >= table.max(0) - numbers.TIE * np.abs(table).max(0)
-    gains = table - table[(table @ weights).argmax()]
-    evpi = estimates.weighted_mean(gains.max(0), weights, groups)
-
-    def value_of_knowing(cells: Array) -> Estimate:
-        expected = [estimates.regression(cells, one, weights, groups) if one.any() else one for one in gains]
-        return estimates.value_of_knowing(np.array(expected), gains, weights, groups)
-
-    def for_each_option(rows: Array) -> dict[str, Estimate]:
-        return {
-            name: estimates.weighted_mean(row, weights, groups)
-            for name, row in zip(worths, rows, strict=True)
-        }
-
-    rival = 1 + (table[1:] @ weights).argmax()
-    return {
-        "overall": estimates.weighted_mean(table[0] - table[rival], weights, groups),
-        "expected": for_each_option(table),
-        "chance_best": for_each_option(wins / wins.sum(0)),
-        "evpi": evpi,
-        "evppi": _for_each_input(draws, bearing, evpi, value_of_knowing),
-    }

@@ -12,7 +12,7 @@ from functools import partial
 from bnkit.analysis.explain import Explanation
 from bnkit.analysis.sensitivity import Sensitivity
 from bnkit.analysis.sweep import Sweep
-from bnkit.analysis.uncertainty import Uncertainty
+from bnkit.analysis.uncertainty.result import Uncertainty
 from bnkit.data.measures import Evaluation
 from bnkit.errors import InvalidQuery
 from bnkit.inference.marginals import Marginals

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from bnkit.analysis.uncertainty import Uncertainty
+from bnkit.analysis.uncertainty.result import Uncertainty
 from bnkit.errors import InvalidQuery
 from bnkit.numeric.array import Array
 from bnkit.views.charts.plotting import legend_below, ticks, wrapped

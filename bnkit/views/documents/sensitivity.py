@@ -9,7 +9,7 @@ from typing import Any
 
 from bnkit.analysis.sensitivity import Sensitivity
 from bnkit.analysis.sensitivity.inputs import Input
-from bnkit.analysis.uncertainty import Uncertainty
+from bnkit.analysis.uncertainty.result import Uncertainty
 from bnkit.inference.values import Value
 from bnkit.model.literals import fraction_text
 from bnkit.views.blocks import Bar, Block, Cell, Line, Table

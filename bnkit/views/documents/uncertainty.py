@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bnkit.analysis.uncertainty import Uncertainty
+from bnkit.analysis.uncertainty.result import Uncertainty
 from bnkit.errors import listing
 from bnkit.views.blocks import Bar, Block, Cell, Line, Table
 from bnkit.views.documents.sensitivity import TOP, headline

@@ -9,8 +9,9 @@ from dataclasses import replace
 from bnkit.analysis.sensitivity import Sensitivity, sensitivity
 from bnkit.analysis.sensitivity.inputs import NOT_SMOOTH
 from bnkit.analysis.sensitivity.objective import read_threshold
-from bnkit.analysis.uncertainty import Uncertainty, uncertainty
+from bnkit.analysis.uncertainty import uncertainty
 from bnkit.analysis.uncertainty.inputs import states_uncertainty
+from bnkit.analysis.uncertainty.result import Uncertainty
 from bnkit.errors import Error, InvalidQuery, listing
 from bnkit.inference.method import CHEAP_FRACTIONS, Method
 from bnkit.inference.results import Distribution, Ranking
