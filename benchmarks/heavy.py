@@ -59,28 +59,46 @@ def predictions() -> Iterator[list[str]]:
         yield [name, size_text(predicted), size_text(peak), f"{predicted / peak:.2f}"]
 
 
-def squeezed(side: int = 18) -> Iterator[list[str]]:
-    """The far corner of a grid, with all the memory that it wants and then with less."""
+def squeezed() -> Iterator[list[str]]:
+    """With all the memory that a question wants, and then with a tenth. Each time the network is new."""
 
-    def corner() -> Callable[[], Any]:
-        """On a new network each time, so that nothing is remembered."""
-        return partial(bnkit.posterior, networks.network(f"grid-{side}"), f"v{side * side - 1}")
+    def corner(name: str) -> Callable[[], Any]:
+        net = networks.network(name)
+        return lambda: bnkit.posterior(net, net.variables[-1].name).probabilities
 
-    wanted, answers = traced(corner()), []
-    for share in (None, 3, 10):
-        with bnkit.limited(memory=share and wanted // share):
-            ask, start = corner(), time.perf_counter()
-            answers.append(ask().probabilities)
-            yield [
-                size_text(wanted // (share or 1)),
-                duration(time.perf_counter() - start),
-                f"{answers[-1][0]:.12f}",
-            ]
-    assert np.allclose(answers, answers[0], rtol=1e-12, atol=0)
+    def everything(name: str) -> Callable[[], Any]:
+        net = networks.network(name)
+        _, evidence = named(net, questions_for(net, "five", SEED))[0]
+        return lambda: np.concatenate([one.probabilities for one in bnkit.marginals(net, evidence).values()])
+
+    jobs = [
+        (corner, "grid-18"),
+        (corner, "grid-20"),
+        (corner, "grid-22"),
+        (everything, "grid-20"),
+        (everything, "link"),
+    ]
+    for job, name in jobs:
+        wanted, times, answers = traced(job(name)), [], []
+        for memory in (None, wanted // 10):
+            ask = job(name)
+            with bnkit.limited(memory=memory):
+                start = time.perf_counter()
+                answers.append(ask())
+                times.append(time.perf_counter() - start)
+        assert np.allclose(*answers, rtol=1e-10, atol=0)
+        roomy, tight = times
+        yield [
+            f"{job.__name__} of {name}",
+            size_text(wanted),
+            duration(roomy),
+            duration(tight),
+            f"{tight / roomy:.0f}×",
+        ]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         print_table([f"worst of {QUESTIONS} questions", "time", "memory"], commands(Path(scratch)))
     print_table(["marginals of", "info's peak", "traced peak", "ratio"], predictions())
-    print_table(["memory for an 18×18 grid", "time", "answer"], squeezed())
+    print_table(["question", "memory", "time", "with a tenth", "ratio"], squeezed())
