@@ -11,8 +11,8 @@ import numpy as np
 from bnkit import limits
 from bnkit.analysis.rounding import fraction_near, log10
 from bnkit.analysis.sensitivity.cells import cells_in
+from bnkit.analysis.sensitivity.flips import BESIDE
 from bnkit.analysis.sensitivity.perturbation import STRUCTURAL, Perturbation, of_cell, of_parameter
-from bnkit.analysis.sensitivity.roots import BESIDE
 from bnkit.compile.build import with_parameters
 from bnkit.compile.parameters import checked_settings, range_of
 from bnkit.errors import Error, InvalidQuery, nearest

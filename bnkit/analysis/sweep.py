@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from bnkit import limits
 from bnkit.analysis.ranges import Range, read_range
 from bnkit.analysis.rounding import exactly, roughly
+from bnkit.analysis.sensitivity.flips import changes, checked, is_drowned
 from bnkit.analysis.sensitivity.objective import Objective, kind_of, read_threshold
 from bnkit.analysis.sensitivity.perturbation import answers_for, run_searches
-from bnkit.analysis.sensitivity.roots import Domain, Samples, Search, changes, checked, narrow
+from bnkit.analysis.sensitivity.roots import Domain, Samples, Search, narrow
 from bnkit.compile.cells import with_cells
 from bnkit.errors import ImpossibleEvidence, InvalidQuery
 from bnkit.inference.frames import frame_of
@@ -177,7 +178,7 @@ def _crossings(
 ) -> Search[list[Crossing]]:
     domain = Domain(whole=span.whole)
     exact = any(sample and sample.exact for sample in samples.values())
-    yield from narrow(samples, domain)
+    yield from narrow(samples, domain, exact and is_drowned(samples))
     found = changes(sorted(samples.items()), span.values[-1] - span.values[0], domain)
     crossings = []
     for change in islice((one for one in found if one.overtaken), _MOST_CROSSINGS):

@@ -72,11 +72,9 @@ def bucket_tree(
         duration += -MULTIPLICATIONS_PER_CELL * cells if arrived == 1 and not bucket else cells
         if cells > budget:
             return None
-    return (
-        BucketTree(sizes, scopes, order, buckets, cliques, all_cells, parents, duration)
-        if duration <= budget
-        else None
-    )
+    if duration > budget:
+        return None
+    return BucketTree(sizes, scopes, order, buckets, cliques, all_cells, parents, duration)
 
 
 # Some factors, the variables of the cliques that they are in, and how many times larger those make a parent's clique.

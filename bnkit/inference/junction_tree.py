@@ -3,7 +3,8 @@
 Small tables are multiplied together first, in clusters. One pass up and one down give the belief of each cluster,
 and a matrix turns that into the marginals of its variables. The first tree is made for the evidence, and pruned for
 it. A network that is asked again gets one tree for all evidence, in which a finding enters as zeros in a table.
-See Lauritzen and Spiegelhalter, "Local computations with probabilities on graphical structures" (1988).
+See Lauritzen and Spiegelhalter, "Local computations with probabilities on graphical structures and their
+application to expert systems" (1988).
 """
 
 from __future__ import annotations

@@ -230,3 +230,42 @@ def test_a_flip_point_is_found_through_a_large_table(load, formula, flip):
             table: ({formula}) + (noise - 2500.5) / 10^9
     """)
     assert bnkit.sensitivity(net, "P(sign)").inputs["p"].flips_at.value == pytest.approx(flip, rel=1e-10)
+
+
+def bet(lead, start, shared=0):
+    """The first option is ahead by `lead`, and both have the `shared` utility a third of the time."""
+    return bnkit.loads(f"""
+        parameters: {{p: {start}}}
+        variables: {{c: {{table: 1/3}}}}
+        decisions: {{d: {{options: [a, b]}}}}
+        utilities:
+          own: {{value: '{lead} if d = a else 0'}}
+          both: {{value: '{shared} if c else 0'}}
+    """)
+
+
+@pytest.mark.parametrize("shared", ["0", "1e7", "1e9", "1e12", "1e15"])
+@pytest.mark.parametrize("discount", ["1", "1.035^20"])
+def test_a_vast_shared_utility_costs_a_flip_point_no_digits(shared, discount):
+    network = bet(f"(p^3 - 0.01) / {discount}", 0.3, shared)
+    (crossing,) = bnkit.sweep(network, "best(d)", "p=0..1").crossings
+    for found in (bnkit.sensitivity(network, "best(d)").inputs["p"].flips_at, crossing.at):
+        assert found.value == pytest.approx(0.01 ** (1 / 3), rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("lead", "start", "slope"),
+    [
+        ("(3 if p > 0.4 else 2 if p = 0.4 else 1)", 0.4, None),
+        ("(1 + p / (1e-12 + abs(p)))", 0, 1e12),
+        ("(1 + p + 1e12 * p^3)", 0, 1),
+        ("(1 + (p - 0.5)^3)", 0.5, 0),
+    ],
+)
+@pytest.mark.parametrize("years", [0, 20])
+def test_a_shape_that_is_alike_on_both_sides_gets_its_true_slope(lead, start, slope, years):
+    found = bnkit.sensitivity(bet(f"{lead} / 1.035^{years}", start), "best(d)").inputs["p"].derivative
+    if slope is None:
+        assert found is None
+    else:
+        assert found.value == pytest.approx(slope / 1.035**years, rel=1e-14, abs=0)

@@ -7,7 +7,7 @@ flip point in closed form (`gradients`, `effects`).
 
 That fails for a parameter, which may stand in any formula, and for an entry that is tied to others in several
 tables (`tied_entries`). Those are perturbed instead (`perturbation`): the `objective` is sampled at many values,
-for `differences` and for `roots`. The many numbers of a data table get their derivatives by the `chain_rule`.
+for `differences` and for `flips`. The many numbers of a data table get their derivatives by the `chain_rule`.
 `dependencies` says which inputs cannot matter, and `inputs` ranks them all.
 
 References:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from typing import NamedTuple
 
 from bnkit.analysis.rounding import exactly, roughly, shortest_decimal
@@ -19,7 +20,7 @@ from bnkit.inference.values import Value
 _EXACT_STEP = Fraction(1, 10**50)
 # Where the answer is a long fraction, so is the derivative, and a step with fewer digits is many times quicker.
 _CENTRAL_STEP = Fraction(1, 10**9)
-_STRAIGHT = Fraction(1, 10**7)
+_BEND, _TWIST = Fraction(1, 10**7), Fraction(1, 10**14)
 _STEPS = tuple(Fraction(1, 10**power) for power in (5, 7, 9))
 _WIDER_STEPS = (Fraction(1, 1000), Fraction(1, 10))
 _SHORT = 10**12
@@ -71,13 +72,17 @@ def derivative(start: Fraction, first: Sample, height: Height, exact: bool) -> S
 
 
 def _central(start: Fraction, first: Sample, height: Height) -> Search[Fraction | None]:
-    """In fractions, to a double's digits; None unless the answer is all but straight on both sides of the start."""
+    """In fractions, to a double's digits; None unless the answer is all but straight over three steps."""
     size = _CENTRAL_STEP * _scale(start)
-    below, above = yield Request([start - size, start + size], exact=True)
-    if not below or not above:
+    below, above, beyond = yield Request([start - size, start + size, start + 2 * size], exact=True)
+    if not below or not above or not beyond:
         return None
-    left, right = height(first) - height(below), height(above) - height(first)
-    return (left + right) / (2 * size) if abs(left - right) <= abs(left + right) * _STRAIGHT else None
+    left, right, further = (high - low for low, high in pairwise(map(height, (below, first, above, beyond))))
+    # The third difference is six times the quotient's error. It also shows a jump that is alike on both sides.
+    straight = (
+        abs(right - left) <= abs(right) * _BEND and abs(further - 2 * right + left) <= abs(right) * _TWIST
+    )
+    return (left + right) / (2 * size) if straight else None
 
 
 def _scale(start: Fraction) -> Fraction:
@@ -116,7 +121,8 @@ def _estimate(
     # A sample's noise is a generous bound that decides ties. Rounding is seldom a hundredth of it.
     noise = max(sample.noise for sample in samples if sample) / 100 / size
     mean, gap = (sides[0] + sides[-1]) / 2, abs(sides[0] - sides[-1])
-    if max(map(abs, sides)) <= noise + max(bends) / 100:
+    # At the tiniest step, a slope that is no more than the bend is that of a square, a cube or a higher power.
+    if max(map(abs, sides)) <= noise + max(bends) / (1 if step == _EXACT_STEP else 100):
         return _Estimate(Fraction(0), noise)
     # What extrapolation leaves is of the second order in the step, as the bend is of the first.
     error = noise + gap + min(max(bends), 10 * max(bends) * step + 10 * max(bends) ** 2 / (abs(mean) or 1))

@@ -14,9 +14,10 @@ from bnkit.analysis.rounding import numbers_of, roughly
 from bnkit.analysis.sensitivity.cells import Cells
 from bnkit.analysis.sensitivity.differences import Slope, derivative
 from bnkit.analysis.sensitivity.effects import Effects, Flips, nearest_flips
+from bnkit.analysis.sensitivity.flips import Flip, is_whole, nearest_flip
 from bnkit.analysis.sensitivity.objective import ABOVE, Objective, Sample
 from bnkit.analysis.sensitivity.perturbation import Perturbation, answers_for, of_cell, run_searches
-from bnkit.analysis.sensitivity.roots import Domain, Flip, Search, is_whole, nearest_flip
+from bnkit.analysis.sensitivity.roots import Domain, Search
 from bnkit.errors import nearest
 from bnkit.inference.method import FLOATS
 from bnkit.inference.results import UnknownKey

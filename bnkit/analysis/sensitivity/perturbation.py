@@ -20,8 +20,9 @@ import numpy as np
 from bnkit import limits
 from bnkit.analysis.rounding import fraction_near
 from bnkit.analysis.sensitivity.cells import Cells
+from bnkit.analysis.sensitivity.flips import DISTANCES
 from bnkit.analysis.sensitivity.objective import Objective, Sample
-from bnkit.analysis.sensitivity.roots import DISTANCES, Request, Search
+from bnkit.analysis.sensitivity.roots import Request, Search
 from bnkit.compile.build import build
 from bnkit.compile.keys import key_text
 from bnkit.compile.parameters import Reading, parameters_read, range_of, support_of

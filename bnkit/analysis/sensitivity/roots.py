@@ -1,13 +1,9 @@
-"""Root finding: where the winner changes, along an input at whose values the objective can only be sampled.
+"""Root finding, along an input at whose values the objective can only be sampled.
 
-A scan brackets each change, and then all the brackets are narrowed together, a round at a time. In each round a
-bracket is cut into even parts, which is safe at a jump, and is sampled around an interpolated zero, which is quick
-where the curve is smooth. Wherever the lead dips between two samples, the dip is looked into as well, since the
-answer may cross and come back there. The same is done at the edge of the values for which there is an answer.
-
-Floats find a change, but a tie in floats proves nothing: an answer may only tend to the threshold, or a lead may
-drown in a vast utility. So a tie counts only if the lead falls into it sharply, and where the answer is a fraction,
-fractions have the last word.
+All the brackets in which the winner changes are narrowed together, a round at a time. In each round a bracket is cut
+into even parts, which is safe at a jump, and is sampled around an interpolated zero, which is quick where the curve
+is smooth. Wherever the lead dips between two samples, the dip is looked into as well, since the answer may cross and
+come back there. The same is done at the edge of the values for which there is an answer.
 """
 
 from __future__ import annotations
@@ -18,33 +14,20 @@ from fractions import Fraction
 from itertools import groupby, islice
 from typing import NamedTuple, TypeVar
 
-from bnkit.analysis.rounding import exactly, log10, roughly, shortest_decimal
+from bnkit.analysis.rounding import log10, shortest_decimal
 from bnkit.analysis.sensitivity.interpolation import Path, zero_of
 from bnkit.analysis.sensitivity.objective import TIE, Sample
-from bnkit.inference.values import Value
 
-# The scan: even steps from 0 to 1; distances from the start, in multiples of its size; and steps towards 0 and 1.
-UNIT_STEPS = 20
-DISTANCES = (
-    *(Fraction(eighths, 8) for eighths in (1, 2, 4, 6, 8, 12, 16, 32, 72, 240)),
-    *(Fraction(10**power) for power in (2, 3, 4, 6, 9, 12)),
-)
-DECADES = (1, 2, 4, 8, 16)
 # Narrowing: the parts that a bracket is cut into, and the distances from its likely zero, in shares of its width.
 PARTS = 10
 OFFSETS = tuple(Fraction(1, 10**power) for power in (2, 4, 7, 10))
 MOST_ROUNDS = 24
 DIP_ROUNDS = 6
 MOST_BRACKETS = 40
-# An input that is not valid this far from a whole number, on either side, can only be whole.
-BESIDE = Fraction(1, 1000)
 
-# Widths, relative to the size of the input: of a finished bracket at an edge, and of a sharp fall into a tie.
-_EDGE = _SHARP = Fraction(1, 10**6)
+# The width of a finished bracket at an edge, relative to the size of the input.
+_EDGE = Fraction(1, 10**6)
 _TINY = Fraction(1, 10**300)
-_BY_CHANCE = Fraction(1, 100)
-_NINE_DIGITS = Fraction(1, 10**9)
-_HAIR = Fraction(1, 10**40)
 
 T = TypeVar("T")
 
@@ -72,94 +55,15 @@ class Domain(NamedTuple):
     whole: bool = False
 
 
-class Change(NamedTuple):
-    """Between `near` and `far`, the winners `before` are caught up by `after`, at about the score `height`.
-
-    `overtaken` says that they also fall behind, and `sure` that floats alone are enough to show the change.
-    """
-
-    near: Fraction
-    far: Fraction
-    before: frozenset[str]
-    after: frozenset[str]
-    height: Fraction
-    overtaken: bool
-    sure: bool
-
-
-class Flip(NamedTuple):
-    """Where the conclusion flips, and to what. If nowhere was found, `searched` is the range that was covered."""
-
-    at: Value | None = None
-    to: str | None = None
-    searched: tuple[Value, Value] | None = None
-
-
-def nearest_flip(start: Fraction, first: Sample, domain: Domain, exact: bool) -> Search[Flip]:
-    """The change that is nearest to `start`, where the sample is `first`. `exact` allows a check in fractions."""
-    samples: Samples = {start: first}
-    yield from _take(samples, _scan(start, domain))
-    holding = first.winners
-    if any(one and holding & one.winners and holding - one.winners for one in samples.values()):
-        # It is a tie already, and this input can break it.
-        return Flip(exactly(start) if exact else roughly(start), first.ranking[1])
-    yield from narrow(samples, domain, start)
-    path = sorted(samples.items())
-    upwards = [one for one in path if one[0] >= start]
-    downwards = [one for one in reversed(path) if one[0] <= start]
-    found = [one for way in (downwards, upwards) for one in changes(way, abs(start), domain)]
-    for change in sorted(found, key=lambda one: abs(one.near - start)):
-        if (
-            change.before <= holding
-            and (at := (yield from checked(change, domain, exact, first.is_long))) is not None
-        ):
-            return Flip(at, next((name for name in first.scores if name in change.after), None))
-    held = [point for point, sample in path if sample and sample.winners <= holding]
-    return Flip(searched=(_roundest(held, held[0], start), _roundest(held, held[-1], start)))
-
-
-def _roundest(points: Sequence[Fraction], end: Fraction, start: Fraction) -> Value:
-    """Rounding lets a table be valid a little past the true end of its range, which is the round number there."""
-    close = [point for point in points if abs(point - end) <= abs(end - start) / 10**9]
-    return roughly(min(close, key=lambda point: (point.denominator, abs(point - end))))
-
-
-def is_whole(start: Fraction) -> Search[bool]:
-    """Whether an input is a whole number that cannot be moved a little either way, such as a number of trials."""
-    if start.denominator != 1:
-        return False
-    beside = yield Request([start - BESIDE, start + BESIDE])
-    return not any(beside)
-
-
-def _scan(start: Fraction, domain: Domain) -> set[Fraction]:
-    size = abs(start) or Fraction(1)
-    points = {start + way * size * distance for distance in DISTANCES for way in (-1, 1)}
-    points.update(start / 10**power for power in DECADES)
-    if 0 <= start <= 1:
-        points.update(Fraction(step, UNIT_STEPS) for step in range(UNIT_STEPS + 1))
-        points.update(1 - (1 - start) / 10**power for power in DECADES)
-        points.update(Fraction(1, 10**power) for power in DECADES)
-    if domain.bounds:
-        low, high = domain.bounds
-        points.update(_even(low, high, UNIT_STEPS))
-        points = {min(max(point, low), high) for point in points}
-    if domain.whole:
-        points = {Fraction(round(point)) for point in (*points, start - 1, start + 1)}
-        if domain.bounds:
-            points = {point for point in points if low <= point <= high}
-    return points
-
-
-def _take(samples: Samples, points: Iterable[Fraction]) -> Search[bool]:
+def take(samples: Samples, points: Iterable[Fraction], exact: bool) -> Search[bool]:
     """Samples the points that are new, and says whether there were any."""
     new = sorted(set(points) - samples.keys())
     if new:
-        samples.update(zip(new, (yield Request(new, rounded=True)), strict=True))
+        samples.update(zip(new, (yield Request(new, exact, rounded=not exact)), strict=True))
     return bool(new)
 
 
-def narrow(samples: Samples, domain: Domain, start: Fraction | None = None) -> Search[None]:
+def narrow(samples: Samples, domain: Domain, exact: bool, start: Fraction | None = None) -> Search[None]:
     """Adds samples until every change is pinned down, or with a `start`, every one that may be nearest to it."""
 
     def new(points: Iterable[Fraction]) -> set[Fraction]:
@@ -173,8 +77,8 @@ def narrow(samples: Samples, domain: Domain, start: Fraction | None = None) -> S
         brackets = (_inside(path, at) for at in range(len(path) - 1))
         wanted = list(islice((points for points in map(new, brackets) if points), MOST_BRACKETS))
         if done < DIP_ROUNDS:
-            wanted += [new(_even(low, high, PARTS)) for low, high in islice(_dips(path), MOST_BRACKETS)]
-        if not (yield from _take(samples, (point for points in wanted for point in points))):
+            wanted += [new(even(low, high, PARTS)) for low, high in islice(_dips(path), MOST_BRACKETS)]
+        if not (yield from take(samples, (point for points in wanted for point in points), exact)):
             return
 
 
@@ -225,7 +129,7 @@ def _inside(path: Path, at: int) -> list[Fraction]:
 
 def _parts(low: Fraction, high: Fraction) -> list[Fraction]:
     """Even parts, and even ratios too where the bracket spans many powers of ten."""
-    points = _even(low, high, PARTS)
+    points = even(low, high, PARTS)
     small, large = sorted((low, high), key=abs)
     if low < 0 < high:
         points.append(Fraction(0))
@@ -236,8 +140,8 @@ def _parts(low: Fraction, high: Fraction) -> list[Fraction]:
     return points
 
 
-def _even(low: Fraction, high: Fraction, parts: int) -> list[Fraction]:
-    """Each is moved to a short decimal close by, since that is where a jump or an edge is likely to be."""
+def even(low: Fraction, high: Fraction, parts: int) -> list[Fraction]:
+    """The cuts between even parts. Each is moved to a short decimal close by, where a jump is likely to be."""
     step = (high - low) / parts
     centres = (low + step * part for part in range(1, parts))
     return [shortest_decimal(centre - step / 3, centre + step / 3) for centre in centres]
@@ -264,79 +168,3 @@ def _dips(path: Path) -> Iterator[tuple[Fraction, Fraction]]:
                 enough = min(lead, noise / TIE or lead) / 10
                 if lead < min(before, after) and max(before, after) - lead > enough:
                     yield low, high
-
-
-def changes(path: Path, size: Fraction, domain: Domain) -> Iterator[Change]:
-    """Each time that the winners are caught up or overtaken along the samples. `size` is typical of the input."""
-    start = next((sample for _, sample in path if sample), None)
-    if start is None:
-        return
-    held: tuple[Fraction, Sample] | None = None
-    between: list[tuple[Fraction, Sample | None]] = []
-    for point, sample in path:
-        if held is None:
-            held = None if sample is None else (point, sample)
-            continue
-        _, last = held
-        if sample and sample.winners.isdisjoint(last.winners):
-            yield from _change(*held, [*between, (point, sample)], start, size, domain)
-        elif sample and sample.winners <= last.winners:
-            yield from _change(*held, between, start, size, domain)
-        else:
-            between.append((point, sample))
-            continue
-        held, between = (point, sample), []
-    if held:
-        yield from _change(*held, between, start, size, domain)
-
-
-def _change(
-    near: Fraction, last: Sample, beyond: Path, start: Sample, size: Fraction, domain: Domain
-) -> Iterator[Change]:
-    """The change, if any, in the samples that follow the `last` clear win: ties and gaps, and perhaps a loss."""
-    answered = [(point, sample) for point, sample in beyond if sample]
-    if not answered:
-        return
-    (first, caught), (far, final) = answered[0], answered[-1]
-    overtaken = final.winners.isdisjoint(last.winners)
-    sharp = [point for point, _ in answered if abs(point - near) <= _SHARP * max(size, abs(near))]
-    if domain.whole:
-        near = far = first
-    elif sharp:
-        far = sharp[-1]
-    elif overtaken:
-        gaps = [point for point, sample in beyond if sample is None]
-        near = gaps[-1] if gaps else near
-    after = (final if overtaken else caught).winners - last.winners
-    height = max(caught.scores.values())
-    # A cost that all the options share can grow until its rounding hides a lead that never fell.
-    fell = abs(start.lead(min(last.winners), min(after))) >= 4 * caught.noise
-    yield Change(near, far, last.winners, after, height, overtaken, overtaken or (bool(sharp) and fell))
-
-
-def checked(change: Change, domain: Domain, exact: bool, is_long: bool = False) -> Search[Value | None]:
-    """The point of the change, with no more digits than are known; None if it does not bear checking.
-
-    It is exact if fractions show that the winners hold until just before a short fraction, and no further.
-    `is_long` says that the answer itself is a long fraction.
-    """
-    near, far = change.near, change.far
-    decimal = shortest_decimal(near, far)
-    if not exact:
-        if not change.sure:
-            return None
-        return exactly(decimal) if domain.whole else roughly(decimal)
-    low, high = sorted((near, far))
-    fractions = (((low + high) / 2).limit_denominator(10**power) for power in range(6))
-    guess = next((one for one in fractions if low <= one <= high), decimal)
-    # So many digits fit any bracket this narrow by chance, and long fractions would take long to show that.
-    few_digits = shortest_decimal(guess * (1 - _NINE_DIGITS), guess * (1 + _NINE_DIGITS)) == guess
-    by_chance = guess.denominator**2 * (high - low) > _BY_CHANCE and not few_digits
-    if is_long and by_chance and change.overtaken and not domain.whole:
-        return roughly(decimal)
-    hair = (far - near) * _HAIR
-    samples = yield Request([guess - hair, guess, guess + hair, far], exact=True)
-    before, at, after, beyond = (sample and sample.winners <= change.before for sample in samples)
-    if (domain.whole or before or guess == near) and False in (at, after):
-        return exactly(guess)
-    return roughly(decimal) if change.sure and not beyond else None
