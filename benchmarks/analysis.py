@@ -24,18 +24,15 @@ from bnkit.model.scenario import Dense
 SIZE, FINDINGS, BAND, TARGET = 1000, 20, 6, "v500"
 QUESTION = f"P({TARGET} = s0)"
 Work = Callable[[bnkit.Network, dict[str, str], str], object]
-# Each job, with the most that it may cost in runs of `marginals`.
-JOBS: dict[str, tuple[Work, int | None]] = {
+JOBS: dict[str, Work] = {
     "derivatives for every cell": (
-        lambda net, seen, target: bnkit.sensitivity(net, f"P({target} = s0)", seen),
-        5,
+        lambda net, seen, target: bnkit.sensitivity(net, f"P({target} = s0)", seen)
     ),
     "the same, ranked, with every flip point": (
-        lambda net, seen, target: bnkit.sensitivity(net, f"P({target} = s0)", seen).inputs[:12],
-        None,
+        lambda net, seen, target: bnkit.sensitivity(net, f"P({target} = s0)", seen).inputs[:12]
     ),
-    "suggest": (lambda net, seen, target: bnkit.suggest(net, target, seen), 4),
-    "explain": (lambda net, seen, target: bnkit.explain(net, f"P({target} = s0)", seen), None),
+    "suggest": lambda net, seen, target: bnkit.suggest(net, target, seen),
+    "explain": lambda net, seen, target: bnkit.explain(net, f"P({target} = s0)", seen),
 }
 
 
@@ -93,16 +90,9 @@ def seconds(work: Work, net: bnkit.Network, use: str) -> float:
 def rows(net: bnkit.Network) -> Iterator[tuple[object, ...]]:
     for use in ("first question", "other question", "same question"):
         unit = seconds(lambda own, seen, _: bnkit.marginals(own, seen), net, use)
-        for name, (work, target) in JOBS.items():
+        for name, work in JOBS.items():
             taken = seconds(work, net, use)
-            yield (
-                name,
-                use,
-                duration(taken),
-                duration(unit),
-                f"{taken / unit:.1f}×",
-                f"{target}×" if target else "",
-            )
+            yield name, use, duration(taken), duration(unit), f"{taken / unit:.1f}×"
 
 
 def trio() -> str:
@@ -172,7 +162,7 @@ def commands(folder: Path) -> Iterator[tuple[str, ...]]:
         "report on a chain of 1,500 steps": (["report", *last, "-o", folder / "report.html"], last),
     }
     for name, (command, question) in jobs.items():
-        taken, unit = process(BNKIT, *command, repeats=1).seconds, process(BNKIT, "query", *question).seconds
+        taken, unit = process(BNKIT, *command).seconds, process(BNKIT, "query", *question).seconds
         yield name, duration(taken), duration(unit), f"{taken / unit:.1f}×"
 
 
@@ -180,7 +170,7 @@ def main() -> None:
     net = banded()
     require_agreement(net, findings(net, 0))
     print(f"{SIZE:,} variables, {cells_in(net).count:,} cells, {FINDINGS} findings")
-    print_table(("work", "case", "time", "marginals", "ratio", "at most"), rows(net))
+    print_table(("work", "case", "time", "marginals", "ratio"), rows(net))
     with TemporaryDirectory() as folder:
         print_table(("whole command", "time", "query", "ratio"), commands(Path(folder)))
 

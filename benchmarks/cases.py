@@ -96,8 +96,8 @@ def score_rows(names: Sequence[str], seed: int) -> Iterator[Sequence[str]]:
         best = min(finished, key=lambda engine: finished[engine].seconds)
         ratios.append(finished[best].seconds * CASES / ours)
         yield name, duration(ours), duration(ours * ratios[-1]), best, f"{ratios[-1]:.1f}×"
-    yield "**geometric mean** (target 50×)", "", "", "", f"**{geometric_mean(ratios):.1f}×**"
-    yield "**least** (target 3×)", "", "", "", f"**{min(ratios):.1f}×**"
+    yield "**geometric mean**", "", "", "", f"**{geometric_mean(ratios):.1f}×**"
+    yield "**least**", "", "", "", f"**{min(ratios):.1f}×**"
 
 
 def agrum_em(net: bnkit.Network, states: np.ndarray, iterations: int) -> Timed:
@@ -129,7 +129,7 @@ def em_rows(seed: int) -> Iterator[Sequence[str]]:
         ours = best_time(partial(learn, iterations=EM_ITERATIONS, tolerance=0)) / EM_ITERATIONS
         peer = apart(60, agrum_em, net, states, EM_ITERATIONS)
         assert peer, name
-        yield name, duration(ours), duration(peer.seconds), f"{peer.seconds / ours:.1f}×", "10×"
+        yield name, duration(ours), duration(peer.seconds), f"{peer.seconds / ours:.1f}×"
 
 
 def check_em(seed: int) -> None:
@@ -148,7 +148,7 @@ def file_rows(seed: int) -> Iterator[Sequence[str]]:
     net = networks.network("alarm")
     target, *observed = target_and_observed(net, seed)
     others = [one for one in range(len(net.variables)) if one != target]
-    for columns, millions, goal in ((observed, 1, "5 s"), (others, 1, "5 s"), (observed, 10, "1,000 MB")):
+    for columns, millions in ((observed, 1), (others, 1), (observed, 10)):
         # More cases than a batch holds, so that no repeat makes the work lighter.
         block = as_table(net, columns, with_gaps(net, columns, 250_000, seed)).to_batches()
         with tempfile.TemporaryDirectory() as folder:
@@ -157,13 +157,7 @@ def file_rows(seed: int) -> Iterator[Sequence[str]]:
             arguments = (networks.standard_path("alarm"), cases, "--target", net.variables[target].name)
             run = process(BNKIT, "score", *arguments, "-o", out, "--json", repeats=1)
             assert parquet.read_table(out, columns=["error"])["error"].null_count == millions * 10**6
-        yield (
-            f"{millions * 10**6:,}",
-            str(len(columns)),
-            duration(run.seconds),
-            f"{run.megabytes:.0f} MB",
-            goal,
-        )
+        yield f"{millions * 10**6:,}", str(len(columns)), duration(run.seconds), f"{run.megabytes:.0f} MB"
 
 
 def main() -> None:
@@ -174,12 +168,10 @@ def main() -> None:
     header = (f"score, {CASES:,} cases", "bnkit", "pyAgrum", "its best engine", "ratio")
     print_table(header, score_rows(options.names or networks.NAMES, options.seed))
     if not options.names:
-        header = (f"an EM iteration, {EM_CASES:,} cases", "bnkit", "pyAgrum", "ratio", "target")
+        header = (f"an EM iteration, {EM_CASES:,} cases", "bnkit", "pyAgrum", "ratio")
         print_table(header, em_rows(options.seed))
         check_em(options.seed)
-        print_table(
-            ("alarm cases, CSV to Parquet", "columns", "time", "memory", "target"), file_rows(options.seed)
-        )
+        print_table(("alarm cases, CSV to Parquet", "columns", "time", "memory"), file_rows(options.seed))
 
 
 if __name__ == "__main__":

@@ -61,20 +61,12 @@ def rows(folder: Path) -> Iterator[tuple[object, ...]]:
         assert np.isclose(strategy.value, by_recursion(stages), rtol=1e-10)
         python = best_time(lambda path=path: bnkit.decide(bnkit.load(path)))  # type: ignore[misc]
         command = process(BNKIT, "decide", path, "--json").seconds
-        target = ("1 s", f"{command:.2f}") if stages == 12 else ("", "")
-        yield stages, f"{strategy.value:.4f}", duration(python), duration(command), *target
+        yield stages, f"{strategy.value:.4f}", duration(python), duration(command)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        header = (
-            "stages",
-            "expected utility",
-            "load and decide",
-            "whole command",
-            "target",
-            "share of target",
-        )
+        header = ("stages", "expected utility", "load and decide", "whole command")
         print_table(header, rows(Path(folder)))
 
 

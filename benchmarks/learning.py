@@ -108,24 +108,24 @@ def rows(size: int, seed: int, folder: Path) -> Iterator[Sequence[str]]:
         return timed(lambda: bnkit.learn(network, path, prior=0, report=repr, **options), 2)
 
     ours, learned = learn(net, plain)
-    yield "learn", duration(ours), "", ""
+    yield "learn", duration(ours), ""
     for name, peer in (("pgmpy", by_pgmpy), ("pyAgrum", by_agrum)):
         seconds, tables = timed(peer(net, plain))
         for own, other in zip(learned.tables, tables, strict=True):
             # Each fills a row that no case shows in its own way.
             seen = np.ptp(other, -1) > 1e-6
             assert np.allclose(own.floats[seen], other[seen], rtol=0, atol=1e-6), name
-        yield name, duration(seconds), f"{seconds / ours:.2f}× learn", "at least 2×"
+        yield name, duration(seconds), f"{seconds / ours:.2f}× learn"
     for name, (seconds, _) in (
         ("learn with weights", learn(net, counts, weights="n")),
         (f"learn, {MEASURED} columns cut into bins", learn(bare, numbers)),
     ):
-        yield name, duration(seconds), f"{seconds / ours:.2f}× learn", "at most 1.5×"
+        yield name, duration(seconds), f"{seconds / ours:.2f}× learn"
     target = "HYPOVOLEMIA"
     scoring, _ = timed(lambda: bnkit.score(learned, plain, target))
-    yield "score", duration(scoring), "", ""
+    yield "score", duration(scoring), ""
     seconds, _ = timed(lambda: bnkit.evaluate(net, plain, target, folds=5))
-    yield "five folds", duration(seconds), f"{seconds / (ours + scoring):.2f}× learn and score", "at most 3×"
+    yield "five folds", duration(seconds), f"{seconds / (ours + scoring):.2f}× learn and score"
 
 
 def main() -> None:
@@ -134,7 +134,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=7)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        header = (f"alarm, {options.cases:,} cases", "time", "ratio", "target")
+        header = (f"alarm, {options.cases:,} cases", "time", "ratio")
         print_table(header, rows(options.cases, options.seed, Path(folder)))
 
 

@@ -51,14 +51,14 @@ def require_agreement(path: Path, original: bnkit.Network) -> None:
         )
 
 
-def compared(files: dict[Path, bnkit.Network], target: str) -> Iterator[tuple[str, ...]]:
+def compared(files: dict[Path, bnkit.Network]) -> Iterator[tuple[str, ...]]:
     ratios = []
     for path, original in files.items():
         require_agreement(path, original)
         ours, theirs = best_time(partial(bnkit.load, path)), best_time(partial(pyagrum.loadBN, str(path)), 2)
         ratios.append(theirs / ours)
-        yield path.name, duration(ours), duration(theirs), f"{ratios[-1]:.1f}×", ""
-    yield "**geometric mean**", "", "", f"**{geometric_mean(ratios):.1f}×**", target
+        yield path.name, duration(ours), duration(theirs), f"{ratios[-1]:.1f}×"
+    yield "**geometric mean**", "", "", f"**{geometric_mean(ratios):.1f}×**"
 
 
 def in_pgmpy(variables: dict[str, dict[str, Any]]) -> DiscreteBayesianNetwork:
@@ -92,29 +92,27 @@ def from_arrays(name: str) -> tuple[str, ...]:
     pairs = zip(build().tables, original.tables, strict=True)
     assert all(np.allclose(one.floats, other.floats, atol=1e-12) for one, other in pairs)
     ours, theirs = best_time(build, 10), best_time(partial(in_pgmpy, variables), 10)
-    return name, duration(ours), duration(theirs), f"{theirs / ours:.1f}×", "2×"
+    return name, duration(ours), duration(theirs), f"{theirs / ours:.1f}×"
 
 
 def main(folder: Path) -> None:
-    print_table(("from arrays", "bnkit", "pgmpy", "ratio", "target"), map(from_arrays, ("alarm", "munin")))
-    header = ("file", "bnkit", "pyAgrum", "ratio", "target")
+    print_table(("from arrays", "bnkit", "pgmpy", "ratio"), map(from_arrays, ("alarm", "munin")))
+    header = ("file", "bnkit", "pyAgrum", "ratio")
     networks = {name: bnkit.load(standard_path(name)) for name in LARGE}
     for name in LARGE:
         (folder / f"{name}.bif").write_bytes(gzip.decompress(standard_path(name).read_bytes()))
-    print_table(
-        header, compared({folder / f"{name}.bif": networks[name] for name in LARGE}, "2×, none under 1×")
-    )
+    print_table(header, compared({folder / f"{name}.bif": networks[name] for name in LARGE}))
     for ending in ENDINGS:
         files = {folder / f"{name}.{ending}": networks[name] for name in CONVERTED}
         for path, network in files.items():
             (write_uai if ending == "uai" else write_network)(network, path)
-        print_table(header, compared(files, "1×"))
+        print_table(header, compared(files))
     scenario = folder / "munin.yaml"
     bnkit.save(networks["munin"], scenario)
     pairs = zip(bnkit.load(scenario).tables, networks["munin"].tables, strict=True)
     assert all(np.allclose(one.floats, other.floats, atol=1e-12) for one, other in pairs)
     took = duration(best_time(partial(bnkit.load, scenario)))
-    print_table(("file", "bnkit", "target"), [(scenario.name, took, "under 1 s")])
+    print_table(("file", "bnkit"), [(scenario.name, took)])
 
 
 if __name__ == "__main__":

@@ -73,14 +73,14 @@ def peak_bytes(path: Path) -> int:
 
 def commands() -> Iterator[tuple[str, ...]]:
     taxi = process(BNKIT, "query", "taxi", repeats=5).seconds
-    yield "`bnkit query taxi`", duration(taxi), "", ""
+    yield "`bnkit query taxi`", duration(taxi), ""
     for name, options, remark in (
         ("kinship", (), ""),
         ("kinship", MISSING_PERSON, ", a missing person"),
         ("plant", (), ""),
     ):
         seconds = process(BNKIT, "query", name, *options, repeats=5).seconds
-        yield f"`bnkit query {name}`{remark}", duration(seconds), f"{seconds / taxi:.1f}×", "at most 3×"
+        yield f"`bnkit query {name}`{remark}", duration(seconds), f"{seconds / taxi:.1f}×"
 
 
 def growth(folder: Path) -> Iterator[tuple[str, ...]]:
@@ -88,18 +88,11 @@ def growth(folder: Path) -> Iterator[tuple[str, ...]]:
         small, large = (enlarged(name, times, folder) for times in (1, 10))
         before, after = (best_time(partial(bnkit.load, path), 5) for path in (small, large))
         memory = peak_bytes(large) / peak_bytes(small)
-        yield (
-            name,
-            duration(before),
-            duration(after),
-            f"{after / before:.1f}×",
-            f"{memory:.1f}×",
-            "at most 12×",
-        )
+        yield name, duration(before), duration(after), f"{after / before:.1f}×", f"{memory:.1f}×"
 
 
 if __name__ == "__main__":
-    print_table(("command", "time", "against taxi", "target"), commands())
+    print_table(("command", "time", "against taxi"), commands())
     with tempfile.TemporaryDirectory() as scratch:
-        header = ("building", "as bundled", "ten times the data", "time", "memory", "target")
+        header = ("building", "as bundled", "ten times the data", "time", "memory")
         print_table(header, growth(Path(scratch)))

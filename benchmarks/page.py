@@ -21,7 +21,7 @@ from benchmarks.networks import network, sampled_states
 from bnkit.views.diagram.placement import place
 from bnkit.views.live.server import serving
 
-TARGETS = {"alarm": 0.05, "banded-400x6": 0.3, "pigs": 0.3}
+CLICKED = ("alarm", "banded-400x6", "pigs")
 DRAWN = ("asia", "alarm", "hepar2", "andes", "pigs", "diabetes", "munin", "banded-1000x9", "banded-3000x9")
 CLICKS = 9
 # From the click until the frame that shows it has been painted.
@@ -75,14 +75,13 @@ def painted_times(net: bnkit.Network, browser: Any) -> list[float]:
 
 
 def click_rows(browser: Any) -> Iterator[list[object]]:
-    for name, target in TARGETS.items():
+    for name in CLICKED:
         net = network(name)
         with serving(net) as address:
             first, *replies = reply_times(net, address)
         # A fresh network, so that no click finds its plan already made.
         painted = median(painted_times(network(name), browser))
-        times = (first, median(replies), painted, target)
-        yield [name, len(net.index), *map(duration, times), f"{painted / target:.2f}"]
+        yield [name, len(net.index), *map(duration, (first, median(replies), painted))]
 
 
 def drawing_row(name: str) -> list[object]:
@@ -104,15 +103,7 @@ def drawing_row(name: str) -> list[object]:
 def main() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        header = [
-            "network",
-            "variables",
-            "first view",
-            "reply to a click",
-            "click to paint",
-            "target",
-            "paint / target",
-        ]
+        header = ["network", "variables", "first view", "reply to a click", "click to paint"]
         print_table(header, click_rows(browser))
         browser.close()
     print_table(["network", "variables", "arrows", "SVG", "PNG"], map(drawing_row, DRAWN))

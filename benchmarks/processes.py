@@ -44,30 +44,29 @@ def noisy_or(causes: int) -> str:
     return f"variables:\n  cause(i in 1..{causes}): {{table: 0.01}}\n  {effect}"
 
 
-def jobs(folder: Path) -> Iterator[tuple[str, str, list[object]]]:
+def jobs(folder: Path) -> Iterator[tuple[str, list[object]]]:
     def written(name: str, text: str) -> Path:
         (folder / name).write_text(text)
         return folder / name
 
-    for size, target in ((20_000, "3 s"), (200_000, "")):
+    for size in (20_000, 200_000):
         path = written("chain.yaml", chain(size))
-        yield f"a chain of {size:,} variables", target, ["query", path, f"P(x0 | x{size - 1} = a)"]
-    for size, target in ((200, "1 s"), (2000, "")):
+        yield f"a chain of {size:,} variables", ["query", path, f"P(x0 | x{size - 1} = a)"]
+    for size in (200, 2000):
         path = written("gate.yaml", noisy_or(size))
-        yield f"a noisy-OR of {size:,} causes", target, ["query", path, "P(cause(1) | effect)"]
-    for size, target in ((400, "1 s"), (800, "")):
+        yield f"a noisy-OR of {size:,} causes", ["query", path, "P(cause(1) | effect)"]
+    for size in (400, 800):
         question = f"P(count(draw(1..{size}) = black))"
         yield (
             f"a count over {size:,} draws from the urn",
-            target,
             ["query", "urn", question, "--set", f"draws={size}"],
         )
-    for size, target in ((2000, "1 s"), (20_000, "")):
+    for size in (2000, 20_000):
         random = Random(0)
         seen = json.dumps({f"umbrella({day})": random.choice(["yes", "no"]) for day in range(1, size + 1)})
         options = ["--set", f"days={size}", "--evidence", written("seen.json", seen)]
-        yield f"all marginals of {size:,} days of weather", target, ["marginals", "weather", *options]
-    yield "check monty-million", "2 s, 500 MB", ["check", "monty-million"]
+        yield f"all marginals of {size:,} days of weather", ["marginals", "weather", *options]
+    yield "check monty-million", ["check", "monty-million"]
 
 
 def rows(folder: Path) -> Iterator[list[str]]:
@@ -76,10 +75,10 @@ def rows(folder: Path) -> Iterator[list[str]]:
     assert "4/13" in ours.output
     assert abs(float(theirs.output) - 4 / 13) < 1e-12
     ratio = f"{theirs.seconds / ours.seconds:.1f}× a pgmpy script's {duration(theirs.seconds)}"
-    yield ["query taxi", f"{duration(ours.seconds)}, {ratio}", f"{ours.megabytes:.0f} MB", "10×"]
-    for title, target, arguments in jobs(folder):
-        timed = process(BNKIT, *arguments, repeats=3 if target else 1)
-        yield [title, duration(timed.seconds), f"{timed.megabytes:.0f} MB", target]
+    yield ["query taxi", f"{duration(ours.seconds)}, {ratio}", f"{ours.megabytes:.0f} MB"]
+    for title, arguments in jobs(folder):
+        timed = process(BNKIT, *arguments, repeats=2)
+        yield [title, duration(timed.seconds), f"{timed.megabytes:.0f} MB"]
     slowest, name = max(
         (process(BNKIT, "check", name), name) for name in bnkit.examples() if name != "monty-million"
     )
@@ -87,10 +86,9 @@ def rows(folder: Path) -> Iterator[list[str]]:
         f"check {name}, the slowest of the others",
         duration(slowest.seconds),
         f"{slowest.megabytes:.0f} MB",
-        "1 s",
     ]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        print_table(["command", "time", "memory", "target"], rows(Path(scratch)))
+        print_table(["command", "time", "memory"], rows(Path(scratch)))

@@ -29,7 +29,6 @@ NAMES = (
     "grid-10",
 )
 CASES = 10_000
-TARGET = 5
 
 
 def require_agreement(ours: Any, theirs: Any) -> None:
@@ -53,8 +52,8 @@ def against_pgmpy() -> Iterator[tuple[object, ...]]:
             require_agreement(ours(), theirs())
             own, peer = best_time(ours), best_time(theirs, 2)
         ratios.append(peer / own)
-        yield name, duration(own), duration(peer), f"{ratios[-1]:.1f}×", f"{TARGET}×"
-    yield "geometric mean", "", "", f"{geometric_mean(ratios):.1f}×", f"{TARGET}×"
+        yield name, duration(own), duration(peer), f"{ratios[-1]:.1f}×"
+    yield "geometric mean", "", "", f"{geometric_mean(ratios):.1f}×"
 
 
 def streamed(folder: Path) -> Iterator[tuple[object, ...]]:
@@ -66,7 +65,7 @@ def streamed(folder: Path) -> Iterator[tuple[object, ...]]:
 
 
 def main() -> None:
-    print_table((f"{CASES:,} cases", "bnkit", "pgmpy", "ratio", "target"), against_pgmpy())
+    print_table((f"{CASES:,} cases", "bnkit", "pgmpy", "ratio"), against_pgmpy())
     with tempfile.TemporaryDirectory() as folder:
         print_table(("alarm cases", "file", "whole command", "memory"), streamed(Path(folder)))
 

@@ -96,7 +96,7 @@ def row(name: str, net: bnkit.Network, target: str, state: str, seen: dict[str, 
         return bnkit.uncertainty(net, f"P({target} = {state})", seen, n=DRAWS, seed=1)
 
     theirs, ours = looped(net, work(), target, state, seen), best_time(work)
-    return name, duration(ours), duration(theirs), f"{theirs / ours:.0f}×", "20×"
+    return name, duration(ours), duration(theirs), f"{theirs / ours:.0f}×"
 
 
 def main() -> None:
@@ -111,12 +111,12 @@ def main() -> None:
             {"BP": "LOW", "CVP": "HIGH", "HRBP": "HIGH"},
         ),
     ]
-    print_table(("10,000 draws", "bnkit", "pyAgrum's loop", "speed", "target"), (row(*one) for one in cases))
+    print_table(("10,000 draws", "bnkit", "pyAgrum's loop", "speed"), (row(*one) for one in cases))
     one, many = (
         process(BNKIT, name, "treatment", "best(strategy)").seconds for name in ("query", "uncertainty")
     )
-    figures = duration(many), duration(one), f"{many / one:.1f}", 10
-    print_table(("whole command", "uncertainty", "query", "ratio", "at most"), [("treatment", *figures)])
+    figures = duration(many), duration(one), f"{many / one:.1f}"
+    print_table(("whole command", "uncertainty", "query", "ratio"), [("treatment", *figures)])
 
 
 if __name__ == "__main__":
