@@ -20,11 +20,11 @@ import numpy as np
 from bnkit import limits
 from bnkit.engine import costs, cutset, execute, factor, search
 from bnkit.engine.contraction import Cardinalities, Scope, aligned
-from bnkit.engine.cutset import Cut
 from bnkit.engine.execute import OPEN, Outputs, Problem
 from bnkit.engine.factor import Factor, Rearranged
 from bnkit.engine.plan import Plan, schedule, subplan
 from bnkit.engine.precompute import early_keys, filled_early
+from bnkit.errors import TooLarge
 from bnkit.numeric import numbers
 from bnkit.numeric.array import Array, Numbers
 
@@ -153,12 +153,31 @@ def planned(
 
 
 def chunks(batch: Batch, cases: Cases, exact: bool = False) -> Iterator[tuple[Array, Outputs]]:
-    """Each chunk's cases, and the plan's outputs for them. The last chunk may be padded with repeats."""
+    """Each chunk's cases, and the plan's outputs for them. The last chunk may be padded with repeats.
+
+    If a chunk does not fit in memory, the cases are run one by one, with a cutset if they need one.
+    """
+    done = 0
+    try:
+        for rows, outputs in _together(batch, cases, exact):
+            yield rows, outputs
+            done += len(rows)
+    except TooLarge:
+        single = _for_one_case(batch.problem)
+        cut = cutset.cheapest_cut(single, exact)
+        if cut is None:
+            raise
+        for row in range(done, cases.size):
+            factors = _factors_of_case(batch.problem, cases, row)
+            own = cut._replace(problem=cut.problem._replace(factors=factors))
+            with limits.silently():
+                outputs = cutset.added_up(single.plan, own, {}, exact)
+            yield np.array([row]), outputs
+
+
+def _together(batch: Batch, cases: Cases, exact: bool) -> Iterator[tuple[Array, Outputs]]:
     problem, keys, count = batch.problem, batch.keys, cases.size
     plan = problem.plan
-    if too_large := _cut_for_one_case(problem, exact):
-        yield from _one_by_one(problem, *too_large, cases, exact)
-        return
     apart = {} if exact else _shared_by_many(batch, cases)
     ready = {slot for slot, own in enumerate(keys) if own is not None or slot in apart}
     needed = plan.needed_for(plan.outputs, ready)
@@ -180,38 +199,23 @@ def chunks(batch: Batch, cases: Cases, exact: bool = False) -> Iterator[tuple[Ar
         yield rows[: count - start], outputs
 
 
-def _cut_for_one_case(problem: Problem, exact: bool) -> tuple[Plan, Cut] | None:
-    """If not even one case fits in memory: the plan for one, and a cutset with which it does."""
-    plan, exact_factors = problem.plan, problem.factors if exact else None
-    if costs.needs(plan, exact_factors).fit():
-        return None
-    narrow, kept = Cardinalities([*plan.cardinalities[:-1], 1]), plan.scopes[plan.outputs[0]]
-    single = schedule(narrow, plan.scopes[: plan.inputs], plan.order(), kept)
+def _for_one_case(problem: Problem) -> Problem:
+    plan = problem.plan
+    narrow, scopes = Cardinalities([*plan.cardinalities[:-1], 1]), plan.scopes[: plan.inputs]
+    single = schedule(narrow, scopes, plan.order(), plan.scopes[plan.outputs[0]])
     assert single
-    single = plan.extension(single) if plan.extension else single
-    if costs.needs(single, exact_factors).fit():
-        return None
-    cut = cutset.cheapest_cut(problem._replace(axes=plan.scopes[: plan.inputs], plan=single), exact)
-    return cut and (single, cut)
+    return problem._replace(axes=scopes, plan=plan.extension(single) if plan.extension else single)
 
 
-def _one_by_one(
-    problem: Problem, single: Plan, cut: Cut, cases: Cases, exact: bool
-) -> Iterator[tuple[Array, Outputs]]:
-    for row in range(cases.size):
-        states = {key: column.item(row) for key, column in cases.columns.items()}
-        # The axis of cases comes last, in every factor that has a key.
-        factors = [
-            whole
-            if states.keys().isdisjoint(axes)
-            else Rearranged(whole, itemgetter((*map(states.get, axes, OPEN), None)))
-            for whole, axes in zip(problem.factors, problem.axes, strict=True)
-        ]
-        with limits.silently():
-            outputs = cutset.added_up(
-                single, cut._replace(problem=cut.problem._replace(factors=factors)), {}, exact
-            )
-        yield np.array([row]), outputs
+def _factors_of_case(problem: Problem, cases: Cases, row: int) -> list[Factor]:
+    """The axis of cases comes last, in every factor that has a key."""
+    states = {key: column.item(row) for key, column in cases.columns.items()}
+    return [
+        whole
+        if states.keys().isdisjoint(axes)
+        else Rearranged(whole, itemgetter((*map(states.get, axes, OPEN), None)))
+        for whole, axes in zip(problem.factors, problem.axes, strict=True)
+    ]
 
 
 def solve(batch: Batch, cases: Cases, scopes: Mapping[int, Scope], exact: bool = False) -> list[Numbers]:

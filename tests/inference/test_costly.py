@@ -5,6 +5,7 @@ from fractions import Fraction
 from itertools import islice
 from random import Random
 
+import numpy
 import pandas
 import pytest
 from oracle import Node, as_yaml, distribution, random_evidence, random_nodes, worlds
@@ -196,6 +197,23 @@ def test_cases_that_do_not_fit_even_one_at_a_time_are_cut_up(grid, cuts):
         expected = [bnkit.posterior(grid, target, row, engine="pgmpy")["yes"] for row in rows]
         assert scored[f"P({target}=yes)"].tolist() == pytest.approx(expected, rel=1e-12)
     assert each.iloc[:, 0].tolist() == pytest.approx(scored["P(x(7,7)=yes)"].tolist(), rel=1e-12)
+
+
+@pytest.mark.parametrize("kilobytes", [70, 150, 220])
+def test_no_middling_limit_of_memory_refuses_what_a_smaller_one_allows(kilobytes):
+    random = Random(5)
+    variables = {}
+    for number in range(24):
+        given = [f"v{one}" for one in random.sample(range(number), min(number, 3))]
+        cells = numpy.random.default_rng(number).dirichlet([1, 1, 1], [3] * len(given))
+        variables[f"v{number}"] = {"states": ["a", "b", "c"], "given": given, "table": cells}
+    network = bnkit.build({"variables": variables})
+    seen = {"v23": "a", "v22": "a", "v21": "b", "v6": "b"}
+    rows = [seen, {**seen, "v10": "a"}, {"v23": "a"}]
+    with bnkit.limited(memory=f"{kilobytes}kB"):
+        scored = bnkit.score(network, pandas.DataFrame(rows), "v19")
+    expected = [bnkit.posterior(network, "v19", row, engine="pgmpy")["a"] for row in rows]
+    assert scored["P(v19=a)"].tolist() == pytest.approx(expected, rel=1e-12)
 
 
 def test_sampling_with_too_little_memory_still_follows_the_posterior(grid, cuts, run, tmp_path):
