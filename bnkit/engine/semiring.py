@@ -8,6 +8,7 @@ generalized distributive law" (2000). Nothing outside this module looks at a slo
 | `DOUBLES`   | an array                                                | runs in which nothing can underflow   |
 | `SCALED`    | an array, a bound on its least cell, and a power of two | most other runs                       |
 | `LOGS`      | logarithms                                              | the rest, and maximising              |
+| `SUPPORT`   | 1 where a cell is above 0, and else 0                   | telling a true 0 from an underflow    |
 | `FRACTIONS` | integers, and one denominator                           | exact answers                         |
 """
 
@@ -100,6 +101,16 @@ class _Logs(_Doubles):
         return extended.of_logs(value)
 
 
+class _Support(_Doubles):
+    add = np.maximum
+
+    def load(self, factor: Factor, index: Index) -> Array:
+        return np.asarray(factor.support[index], float)
+
+    def contract(self, step: Contraction, left: Array, right: Array) -> Array:
+        return np.asarray(np.minimum(step.multiply(left, right), 1))
+
+
 # An array, a lower bound on its positive cells, and the power of two that it stands to be multiplied by.
 _ScaledSlot = tuple[Array, float, int]
 
@@ -179,4 +190,5 @@ class _Fractions(Semiring[_FractionSlot]):
 DOUBLES = _Doubles()
 SCALED = _Scaled()
 LOGS = _Logs()
+SUPPORT = _Support()
 FRACTIONS = _Fractions()

@@ -101,6 +101,25 @@ def test_unlikely_evidence_is_not_impossible(run, write):
     assert "underflows" in refused.err
 
 
+@pytest.mark.parametrize("power", [120, 200, 400])
+@pytest.mark.parametrize("seen", ["on", "a", "a, b"])
+def test_a_state_that_underflows_is_told_from_one_that_is_impossible(load, power, seen):
+    network = load(f"""
+        variables:
+          x: {{states: [never, rare, common], table: [1/3, 1/3, 1/3]}}
+          on: {{table: 0 if x = never else 1/2}}
+          a: {{table: 0 if x = never else 1e-{power} if x = rare else 1/2}}
+          b: {{table: 1e-{power} if x = rare and a else 1/2}}
+          noise(i in 1..3): {{table: 1e-{power} if x = never else 1/2}}
+    """)
+    given = f"{seen}, noise(1..3) = yes"
+    odds = {"on": 1, "a": 2 * F(10) ** -power, "a, b": 4 * F(10) ** (-2 * power)}[seen]
+    never, rare = (bnkit.query(network, f"P({state} | {given})", exact=False) for state in ("never", "rare"))
+    share = F(odds) / (1 + odds)
+    assert (never.value, never.log_value) == (0, -math.inf)
+    assert rare.log_value == pytest.approx(math.log(share.numerator) - math.log(share.denominator))
+
+
 @pytest.mark.parametrize(
     ("a", "b", "yes", "no"),
     [(0.5001, 0.5, 2000, 0), (0.5001, 0.5, 1070, 0), (0.9, 0.1, 1000, 1000), (0.51, 0.5, 70, 0)],
