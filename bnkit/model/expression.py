@@ -125,7 +125,7 @@ def variables_in(*expressions: Expression) -> tuple[int, ...]:
     found: dict[int, None] = {}
     for expression in expressions:
         for leaf in leaves(expression):
-            if isinstance(leaf, Reference | InState):
+            if isinstance(leaf, (Reference, InState)):
                 found[leaf.variable] = None
             elif isinstance(leaf, Lookup):
                 found.update(dict.fromkeys(leaf.variables))

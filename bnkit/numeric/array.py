@@ -122,4 +122,5 @@ class Numbers:
 
     def broadcast_to(self, shape: Sequence[int]) -> Self:
         """The cells, repeated along the axes that they lack."""
-        return self.moved(lambda part: np.broadcast_to(part, tuple(shape) or (1,)))
+        whole = tuple(shape) or (1,)
+        return self.moved(lambda part: part if part.shape == whole else np.broadcast_to(part, whole))

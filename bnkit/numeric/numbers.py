@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,6 +25,7 @@ SHORT_BITS = 2_000
 _CHEAP_SUM_BITS = 2**27
 
 
+@lru_cache(1024)
 def constant(value: Fraction | int) -> Rational:
     """One exact number."""
     return rational.of([value])

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 
@@ -23,6 +24,8 @@ ONE: Array = np.ones(1, np.int64)
 _NARROW = 62
 # What Python keeps for each integer besides its digits.
 _INTEGER_BYTES = 40
+# Python looks through this many integers faster than NumPy can be called.
+_FEW = 40
 
 
 class Rational(Numbers):
@@ -54,7 +57,9 @@ class Rational(Numbers):
 
     def moved(self, move: Callable[[Array], Array]) -> Rational:
         if self.bottom.size == 1:
-            return Rational(_moved(self.top, move), self.bottom.reshape(1))
+            return Rational(
+                _moved(self.top, move), self.bottom if self.bottom is ONE else self.bottom.reshape(1)
+            )
         top, bottom = np.broadcast_arrays(self.top, self.bottom)
         return Rational(_moved(top, move), _moved(bottom, move))
 
@@ -69,8 +74,11 @@ class Rational(Numbers):
 
     def split(self) -> tuple[Array, Array | float]:
         """Doubles, and the powers of two that they stand to be multiplied by, however large the integers are."""
-        if not self.is_wide or max(bits(self.top), bits(self.bottom)) < 1000:
-            return np.asarray(self.top / self.bottom, float), 0.0
+        # Python divides long integers to the nearest double, so only a quotient that is out of range needs more.
+        with suppress(OverflowError):
+            doubles = np.asarray(self.top / self.bottom, float)
+            if not self.is_wide or ((np.abs(doubles) > 1e-300) | (self.top == 0)).all():
+                return doubles, 0.0
         doubles, powers = np.array(np.frompyfunc(_split, 2, 2)(self.top, self.bottom), float)
         return doubles, powers
 
@@ -128,7 +136,8 @@ class Rational(Numbers):
 def of(values: Iterable[Fraction | Decimal | int]) -> Rational:
     """One row of these numbers."""
     pairs = [value.as_integer_ratio() for value in values]
-    return Rational(integers([top for top, _ in pairs]), integers([bottom for _, bottom in pairs]))
+    bottoms = [bottom for _, bottom in pairs]
+    return Rational(integers([top for top, _ in pairs]), ONE if bottoms == [1] else integers(bottoms))
 
 
 def as_numbers(operand: Operand) -> Numbers:
@@ -147,7 +156,9 @@ def bits(array: Array) -> int:
     """The binary digits in the largest of these integers."""
     if array.size == 1:
         return int(array.item()).bit_length()
-    return max(int(array.max(initial=0)).bit_length(), int(array.min(initial=0)).bit_length())
+    if array.size <= _FEW or array.dtype.hasobject:
+        return int(max(map(abs, array.ravel().tolist()), default=0)).bit_length()
+    return max(int(array.max()).bit_length(), int(array.min()).bit_length())
 
 
 def widened(array: Array, needed_bits: int, cells: int) -> Array:
@@ -180,6 +191,8 @@ def with_common_denominator(a: Rational, b: Rational) -> tuple[Array, Array, Arr
     """Both numerators, with room to add them, and the denominator that they share in each cell."""
     if a.bottom is b.bottom:
         left, right, bottom = a.top, b.top, a.bottom
+    elif a.bottom is ONE or b.bottom is ONE:
+        left, right, bottom = times(a.top, b.bottom), times(b.top, a.bottom), times(a.bottom, b.bottom)
     else:
         shared = np.gcd(a.bottom, b.bottom)
         for_a, for_b = b.bottom // shared, a.bottom // shared

@@ -32,7 +32,6 @@ _SHARP = Fraction(1, 10**6)
 _DROWNED = Fraction(1, 10**9)
 _COARSE = Fraction(1, 10**7)
 _BY_CHANCE = Fraction(1, 100)
-_NINE_DIGITS = Fraction(1, 10**9)
 _HAIR = Fraction(1, 10**40)
 
 
@@ -189,7 +188,8 @@ def checked(change: Change, domain: Domain, exact: bool, is_long: bool = False) 
     fractions = (((low + high) / 2).limit_denominator(10**power) for power in range(6))
     guess = next((one for one in fractions if low <= one <= high), decimal)
     # So many digits fit any bracket this narrow by chance, and long fractions would take long to show that.
-    few_digits = shortest_decimal(guess * (1 - _NINE_DIGITS), guess * (1 + _NINE_DIGITS)) == guess
+    reach = (high - low) / _BY_CHANCE
+    few_digits = shortest_decimal(guess - reach, guess + reach) == guess
     by_chance = guess.denominator**2 * (high - low) > _BY_CHANCE and not few_digits
     is_coarse = high - low > _COARSE * max(abs(low), abs(high))
     if is_long and by_chance and not is_coarse and change.overtaken and not domain.whole:

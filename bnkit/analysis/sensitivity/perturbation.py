@@ -114,7 +114,7 @@ def _probabilities(network: Network) -> set[str]:
     for number in firsts.values():
         rows += [cause.row for cause in written_causes(network, number) if cause.present.any()]
         if written := written_table(network, network.variables[number]):
-            rows += [written.rows[row] for row in np.unique(written.owners).tolist()]
+            rows += [written.rows[row] for row in set(written.owners.ravel().tolist())]
     cells = [cell for row in rows if not row.varies for cell in row.cells.values()]
     return {str(cell.text) for cell in cells if cell.text in cell.parameters}
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bnkit.analysis.sensitivity import Sensitivity
 from bnkit.analysis.sensitivity.inputs import Input
-from bnkit.analysis.uncertainty.result import Uncertainty
 from bnkit.inference.values import Value
 from bnkit.model.literals import fraction_text
 from bnkit.views.blocks import Bar, Block, Cell, Line, Table
 from bnkit.views.number_format import brief, decimal_text, equated, json_number, json_value
+
+if TYPE_CHECKING:
+    from bnkit.analysis.uncertainty.result import Uncertainty
 
 TOP = 12
 # A derivative in floats is a difference of larger numbers, so its last digits are rounding.
