@@ -75,6 +75,7 @@ def squeezed() -> Iterator[list[str]]:
         (corner, "grid-18"),
         (corner, "grid-20"),
         (corner, "grid-22"),
+        (corner, "banded-150x15"),
         (everything, "grid-20"),
         (everything, "link"),
     ]

@@ -29,12 +29,12 @@ from bnkit.model.network import Network
 from bnkit.numeric import numbers
 from bnkit.numeric.array import Array, Numbers
 
-# Past this duration for each table, a tree that is pruned for the evidence wins; and past the next, several plans may.
-_CHEAP_FOR_ALL_EVIDENCE = 5 * costs.FACTOR
-_CHEAP = 12 * costs.FACTOR
+# Past this duration for each table, it pays to prune the tree for the evidence, and then to split it into several.
+_CHEAP = 6 * costs.FACTOR
 # A network that has been asked so often is expected as often again, and its order is searched for accordingly.
 _USES = (30, 1)
-# The pass up and the pass down take this many times as long as the first alone.
+# The pass up and the pass down take this many times as long as the first alone. A better order saves only a
+# part of that, so a tree that is run once gets the search that one pass would.
 _PASSES = 3
 # A variable with more states would make a cluster's matrix large, so it is read by itself.
 _FEW_STATES = 16
@@ -84,12 +84,12 @@ def junction_tree(network: Network, wanted: Collection[int], evidence: Observed)
                 return tree
     everything = len(wanted) == len(network.variables)
     members = range(len(wanted)) if everything else sorted(reachable(network.parents, [*wanted, *evidence]))
-    return _made(network, members, wanted, evidence, 1, _CHEAP)
+    return _made(network, members, wanted, evidence, 1)
 
 
 def _for_all_evidence(network: Network, uses: int) -> JunctionTree | Literal[False]:
     everything = range(len(network.variables))
-    tree = _made(network, everything, network.index.values(), {}, uses, _CHEAP_FOR_ALL_EVIDENCE)
+    tree = _made(network, everything, network.index.values(), {}, _PASSES * uses)
     # A finding enters a factor's floats, so they must be all that there is to it.
     return tree if tree and not any(one.lossy for one in tree.factors) else False
 
@@ -99,15 +99,14 @@ def _made(
     members: Sequence[int],
     wanted: Collection[int],
     evidence: Observed,
-    uses: int,
-    cheap: int,
+    passes: int,
 ) -> JunctionTree | None:
     sizes, axes = network.cardinalities, [network.scopes[one] for one in members]
     order: Sequence[int] = [one for one in members if one not in evidence]
     if is_one_cluster(sizes, order, len(members)):
         groups = [list(range(len(members)))]
     elif tree := cheapest_tree(
-        sizes, unobserved(axes, evidence), _PASSES * uses, PLAIN_ORDERS, cheap * len(members)
+        sizes, unobserved(axes, evidence), passes, PLAIN_ORDERS, _CHEAP * len(members)
     ):
         order, groups = tree.order, clusters(tree)
     else:
