@@ -121,7 +121,8 @@ def column_of(cells: Any, heading: str) -> Column:
         raise InvalidQuery(f"the column {heading} holds {cells.type}, which cannot name states") from None
     if pa.types.is_floating(values.type):
         texts = pc.if_else(pc.is_nan(values), pa.scalar(None, texts.type), texts)
-    entries, kind = pa.concat_arrays([texts.fill_null(""), _EMPTY]), np.min_scalar_type(len(texts))
+    texts = texts.fill_null("") if texts.null_count else texts
+    entries, kind = pa.concat_arrays([texts, _EMPTY]), np.min_scalar_type(len(texts))
     if not coded:
         return Column(heading, Entries(entries), np.arange(len(texts), dtype=kind))
     places = pc.fill_null(cells.indices.cast(pa.int32()), len(texts)) if cells.null_count else cells.indices

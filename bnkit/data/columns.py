@@ -166,7 +166,7 @@ class StateReader:
             if self.spelling.missing:
                 found[self.spelling.empty(entries)] = -1
         others = np.flatnonzero(found < 0)
-        texts = entries.texts(others)
+        texts = entries.texts(others if len(others) < len(entries) else None)
         different = set(texts)
         places = {text: self.position(text, len(different) > _FEW_LOOKUPS) for text in different}
         found[others] = [places[text] for text in texts]

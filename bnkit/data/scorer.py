@@ -165,10 +165,9 @@ class Scorer(NamedTuple):
         for variable, reader in self.readers.items():
             column = written[variable]
             columns[variable] = reader.positions(column)
-            unknown = np.flatnonzero(columns[variable] == UNKNOWN)
-            failures.add(
-                unknown, [reader.complaint(text) for text in column.entries.texts(column.places[unknown])]
-            )
+            if (unknown := np.flatnonzero(columns[variable] == UNKNOWN)).size:
+                texts = column.entries.texts(column.places[unknown])
+                failures.add(unknown, [reader.complaint(text) for text in texts])
         for variable, state in self.given.items():
             if variable in columns:
                 own = self.network.variables[variable]
