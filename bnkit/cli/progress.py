@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 PATIENCE = 1.5
+_QUICK_TURNS = 1e-4
 
 
 class _Bar:
@@ -33,9 +34,14 @@ class _Bar:
             self.timer.start()
 
     def show(self) -> None:
+        # After each of the many files that an import opens, this thread waits for the busy one to give way. At the
+        # usual interval that would delay the bar by seconds.
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(_QUICK_TURNS)
         from rich import progress
         from rich.console import Console
 
+        sys.setswitchinterval(usual)
         with self.lock:
             if threading.current_thread() is self.timer:
                 columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
