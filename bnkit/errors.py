@@ -125,6 +125,10 @@ class TooLarge(Error):
     exit_status = 4
 
 
+class NoRoom(TooLarge):
+    """A plan past the limit of memory, which may yet be run in parts."""
+
+
 class BeyondPgmpy(TooLarge):
     """A question that bnkit can answer, but pgmpy's engine cannot."""
 

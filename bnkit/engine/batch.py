@@ -2,8 +2,8 @@
 
 A case gives a state to each *key* variable. It may be a row of a table of data, or a value of a parameter. The
 first steps of a plan involve few keys, so they are precomputed. The others are run a chunk of cases at a time, on
-the cells that each case's keys pick out, so memory does not grow with the number of cases. If not even one
-case fits, each is run by itself, with a cutset.
+the cells that each case's keys pick out, so memory does not grow with the number of cases. If a chunk does
+not fit, each case is run by itself, with a cutset if it needs one.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from bnkit.engine.execute import OPEN, Outputs, Problem
 from bnkit.engine.factor import Factor, Rearranged
 from bnkit.engine.plan import Plan, schedule, subplan
 from bnkit.engine.precompute import early_keys, filled_early
-from bnkit.errors import TooLarge
+from bnkit.errors import NoRoom
 from bnkit.numeric import numbers
 from bnkit.numeric.array import Array, Numbers
 
@@ -153,16 +153,13 @@ def planned(
 
 
 def chunks(batch: Batch, cases: Cases, exact: bool = False) -> Iterator[tuple[Array, Outputs]]:
-    """Each chunk's cases, and the plan's outputs for them. The last chunk may be padded with repeats.
-
-    If a chunk does not fit in memory, the cases are run one by one, with a cutset if they need one.
-    """
+    """Each chunk's cases, and the plan's outputs for them. The last chunk may be padded with repeats."""
     done = 0
     try:
         for rows, outputs in _together(batch, cases, exact):
             yield rows, outputs
             done += len(rows)
-    except TooLarge:
+    except NoRoom:
         single = _for_one_case(batch.problem)
         cut = cutset.cheapest_cut(single, exact)
         if cut is None:
@@ -176,6 +173,7 @@ def chunks(batch: Batch, cases: Cases, exact: bool = False) -> Iterator[tuple[Ar
 
 
 def _together(batch: Batch, cases: Cases, exact: bool) -> Iterator[tuple[Array, Outputs]]:
+    """Many cases in each run, along the axis of cases."""
     problem, keys, count = batch.problem, batch.keys, cases.size
     plan = problem.plan
     apart = {} if exact else _shared_by_many(batch, cases)

@@ -15,7 +15,7 @@ from bnkit.engine.contraction import MULTIPLICATIONS_PER_CELL
 from bnkit.engine.deterministic import is_sparse
 from bnkit.engine.factor import Factor
 from bnkit.engine.plan import Plan
-from bnkit.errors import TooLarge
+from bnkit.errors import NoRoom, TooLarge
 
 # Running one step, however small its factors.
 STEP = 2_000
@@ -119,7 +119,8 @@ def require_room(plan: Plan, exact_factors: Sequence[Factor] | None = None) -> N
 def require(wanted: Needs, fix: str) -> None:
     """Refuse a job that is past the limit of work or memory."""
     if not wanted.fit():
-        raise TooLarge(
+        kind = NoRoom if wanted.memory > limits.memory_allowed(wanted.memory) else TooLarge
+        raise kind(
             f"this needs {limits.count_text(wanted.work)} multiplications and {limits.size_text(wanted.memory)} "
             f"of memory; the limits are {limits.count_text(limits.current().work)} and "
             f"{limits.size_text(limits.memory_allowed(float('inf')))}",

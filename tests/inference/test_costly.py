@@ -200,7 +200,7 @@ def test_cases_that_do_not_fit_even_one_at_a_time_are_cut_up(grid, cuts):
 
 
 @pytest.mark.parametrize("kilobytes", [70, 150, 220])
-def test_no_middling_limit_of_memory_refuses_what_a_smaller_one_allows(kilobytes):
+def test_cases_that_fit_in_memory_alone_but_not_together_are_scored(kilobytes):
     random = Random(5)
     variables = {}
     for number in range(24):
@@ -214,6 +214,18 @@ def test_no_middling_limit_of_memory_refuses_what_a_smaller_one_allows(kilobytes
         scored = bnkit.score(network, pandas.DataFrame(rows), "v19")
     expected = [bnkit.posterior(network, "v19", row, engine="pgmpy")["a"] for row in rows]
     assert scored["P(v19=a)"].tolist() == pytest.approx(expected, rel=1e-12)
+
+
+def test_cases_past_the_limit_of_work_are_not_run_one_by_one_instead(load):
+    network = load("""
+        variables:
+          x: {states: 1..50, weight: 1}
+          reading(1..8): {states: 1..50, weight: x}
+    """)
+    cells = numpy.random.default_rng(0).integers(1, 51, (3000, 8))
+    rows = pandas.DataFrame(cells, columns=[f"reading({number})" for number in range(1, 9)])
+    with bnkit.limited(work=100_000), pytest.raises(bnkit.TooLarge, match="multiplications"):
+        bnkit.score(network, rows, "x")
 
 
 def test_sampling_with_too_little_memory_still_follows_the_posterior(grid, cuts, run, tmp_path):
