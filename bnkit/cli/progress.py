@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 PATIENCE = 1.5
-_QUICK_TURNS = 1e-4
+_SHORT_SWITCH_INTERVAL = 1e-4
 
 
 class _Bar:
@@ -37,7 +37,7 @@ class _Bar:
         # After each of the many files that an import opens, this thread waits for the busy one to give way. At the
         # usual interval that would delay the bar by seconds.
         usual = sys.getswitchinterval()
-        sys.setswitchinterval(_QUICK_TURNS)
+        sys.setswitchinterval(_SHORT_SWITCH_INTERVAL)
         from rich import progress
         from rich.console import Console
 

@@ -125,11 +125,13 @@ def run(
     # What underflows is lost, but no number is much above 1, so it cannot matter to a result that is not tiny.
     with np.errstate(under="ignore"):
         outputs = run_in(DOUBLES, plan, factors, indices)
-    return outputs if _is_sure(outputs, factors, indices) else run_in(LOGS, plan, factors, indices)
+    if _survived_underflow(outputs, factors, indices):
+        return outputs
+    return run_in(LOGS, plan, factors, indices)
 
 
-def _is_sure(outputs: Outputs, factors: Sequence[Factor], indices: Sequence[Index]) -> bool:
-    """Whether each cell is far from tiny, or is truly 0. Showing that takes a tenth of the time of logarithms."""
+def _survived_underflow(outputs: Outputs, factors: Sequence[Factor], indices: Sequence[Index]) -> bool:
+    """Whether each cell is far from tiny, or is truly 0. Showing that is far quicker than logarithms."""
     found = [cells.floats() for cells in outputs.all_numbers()]
     if any(least_positive(cells) <= _SURE for cells in found):
         return False

@@ -29,12 +29,11 @@ from bnkit.model.network import Network
 from bnkit.numeric import numbers
 from bnkit.numeric.array import Array, Numbers
 
-# Past this duration for each table, it pays to prune the tree for the evidence, and then to split it into several.
+# No tree is made that takes longer than this for each table: plans that are pruned and split up are quicker.
 _CHEAP = 6 * costs.FACTOR
 # A network that has been asked so often is expected as often again, and its order is searched for accordingly.
 _USES = (30, 1)
-# The pass up and the pass down take this many times as long as the first alone. A better order saves only a
-# part of that, so a tree that is run once gets the search that one pass would.
+# The pass up and the pass down take this many times as long as the first alone.
 _PASSES = 3
 # A variable with more states would make a cluster's matrix large, so it is read by itself.
 _FEW_STATES = 16
@@ -84,12 +83,13 @@ def junction_tree(network: Network, wanted: Collection[int], evidence: Observed)
                 return tree
     everything = len(wanted) == len(network.variables)
     members = range(len(wanted)) if everything else sorted(reachable(network.parents, [*wanted, *evidence]))
-    return _made(network, members, wanted, evidence, 1)
+    # A better order saves only a part of a run, so a tree that is run once gets the search of a single pass.
+    return _made(network, members, wanted, evidence, passes=1)
 
 
 def _for_all_evidence(network: Network, uses: int) -> JunctionTree | Literal[False]:
     everything = range(len(network.variables))
-    tree = _made(network, everything, network.index.values(), {}, _PASSES * uses)
+    tree = _made(network, everything, network.index.values(), {}, passes=_PASSES * uses)
     # A finding enters a factor's floats, so they must be all that there is to it.
     return tree if tree and not any(one.lossy for one in tree.factors) else False
 

@@ -19,6 +19,7 @@ from bnkit import limits
 from bnkit.errors import TooLarge
 from bnkit.numeric.array import Array, Numbers, Operand
 
+# The denominator of whole numbers. Arithmetic knows this very array, and does not multiply by it.
 ONE: Array = np.ones(1, np.int64)
 # Integers with fewer binary digits than this can be added in 64 bits.
 _NARROW = 62
@@ -57,9 +58,8 @@ class Rational(Numbers):
 
     def moved(self, move: Callable[[Array], Array]) -> Rational:
         if self.bottom.size == 1:
-            return Rational(
-                _moved(self.top, move), self.bottom if self.bottom is ONE else self.bottom.reshape(1)
-            )
+            bottom = self.bottom if self.bottom.ndim == 1 else self.bottom.reshape(1)
+            return Rational(_moved(self.top, move), bottom)
         top, bottom = np.broadcast_arrays(self.top, self.bottom)
         return Rational(_moved(top, move), _moved(bottom, move))
 

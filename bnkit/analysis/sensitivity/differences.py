@@ -20,7 +20,8 @@ from bnkit.inference.values import Value
 _EXACT_STEP = Fraction(1, 10**50)
 # Where the answer is a long fraction, so is the derivative, and a step with fewer digits is many times quicker.
 _CENTRAL_STEP = Fraction(1, 10**9)
-_BEND, _TWIST = Fraction(1, 10**7), Fraction(1, 10**14)
+# A curve counts as straight while its second and third differences are at most these shares of its first.
+_SECOND_DIFFERENCE, _THIRD_DIFFERENCE = Fraction(1, 10**7), Fraction(1, 10**14)
 _STEPS = tuple(Fraction(1, 10**power) for power in (5, 7, 9))
 _WIDER_STEPS = (Fraction(1, 1000), Fraction(1, 10))
 _SHORT = 10**12
@@ -79,9 +80,8 @@ def _central(start: Fraction, first: Sample, height: Height) -> Search[Fraction 
         return None
     left, right, further = (high - low for low, high in pairwise(map(height, (below, first, above, beyond))))
     # The third difference is six times the quotient's error. It also shows a jump that is alike on both sides.
-    straight = (
-        abs(right - left) <= abs(right) * _BEND and abs(further - 2 * right + left) <= abs(right) * _TWIST
-    )
+    second, third = abs(right - left), abs(further - 2 * right + left)
+    straight = second <= abs(right) * _SECOND_DIFFERENCE and third <= abs(right) * _THIRD_DIFFERENCE
     return (left + right) / (2 * size) if straight else None
 
 
